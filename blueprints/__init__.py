@@ -1,0 +1,1 @@
+"""Ways in: parse, authenticate, call one function, render."""

@@ -1,0 +1,1 @@
+"""Durable state and the rules for changing it."""

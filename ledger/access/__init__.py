@@ -1,0 +1,1 @@
+"""Who may do what: organizations, applications, keys, provider accounts and holds."""

@@ -1,0 +1,1 @@
+"""Keys, fingerprints, claims and the policy table."""

@@ -1,0 +1,1 @@
+"""SQL, Redis, sealing and the clock."""

@@ -1,0 +1,1 @@
+"""Shapes for the wire, for providers' requests and for settings; error codes."""

@@ -1,0 +1,98 @@
+"""Request bodies as exact values: no number is rounded, and no repeated key is silently dropped."""
+
+import json
+from collections import Counter
+from decimal import Decimal, InvalidOperation
+from typing import Any, NoReturn
+from urllib.parse import parse_qs
+
+import msgspec
+
+from schemas.errors import ApiError, invalid_field
+from schemas.limits import DOCUMENT_DEPTH_MAX, DOCUMENT_VALUES_MAX, FORM_FIELDS_MAX
+
+_encoder = msgspec.json.Encoder(decimal_format="number")
+
+
+def dump_json(document: Any) -> bytes:
+    return _encoder.encode(document)
+
+
+def load_json(stored: bytes) -> Any:
+    """Read JSON that `parse_json` has already accepted."""
+    return json.loads(stored, parse_float=Decimal)
+
+
+def parse_json(text: bytes | str) -> Any:
+    """Read a caller's JSON. Fractions come back as `Decimal`."""
+    try:
+        document = json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise ApiError("invalid_json", f"The body is not valid JSON: {error.msg} ({where}).") from None
+    except UnicodeDecodeError as error:
+        raise _undecodable(error) from None
+    except RecursionError:
+        raise _too_deep() from None
+    except (ValueError, InvalidOperation):
+        raise ApiError("invalid_json", "The body holds a number with too many digits.") from None
+    _check_bounds(document)
+    return document
+
+
+def parse_form(body: bytes, charset: str = "utf-8") -> dict[str, list[str]]:
+    try:
+        text = body.decode(charset).removeprefix("\ufeff").rstrip("\r\n")
+        return parse_qs(text, keep_blank_values=True, encoding=charset, errors="strict", max_num_fields=FORM_FIELDS_MAX)
+    except UnicodeDecodeError as error:
+        raise _undecodable(error) from None
+    except ValueError:
+        raise ApiError("invalid_request", f"The form has more than {FORM_FIELDS_MAX} fields.") from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise invalid_field(name, "The key appears more than once in one object.", "invalid_json")
+    return members
+
+
+def _constant(name: str) -> NoReturn:
+    raise ApiError("invalid_json", f"The body is not valid JSON: {name} is not a JSON number.")
+
+
+def _check_bounds(document: Any) -> None:
+    level, values = [("body", document)], 0
+    for _ in range(DOCUMENT_DEPTH_MAX + 1):
+        below: list[tuple[str, Any]] = []
+        for name, value in level:
+            if not (name.isascii() and (type(value) is not str or value.isascii())):
+                _check_encodable(name, value)
+            if type(value) in (dict, list):
+                values += len(value)
+                if values > DOCUMENT_VALUES_MAX:
+                    raise ApiError("invalid_json", f"The body holds more than {DOCUMENT_VALUES_MAX:,} values.")
+                below += value.items() if type(value) is dict else [(name, item) for item in value]
+        if not below:
+            return
+        level = below
+    raise _too_deep()
+
+
+def _check_encodable(name: str, value: Any) -> None:
+    try:
+        name.encode()
+        if type(value) is str:
+            value.encode()
+    except UnicodeEncodeError:
+        raise invalid_field(name, "Holds half of a UTF-16 surrogate pair.", "invalid_json") from None
+
+
+def _too_deep() -> ApiError:
+    return ApiError("invalid_json", f"The body is nested more than {DOCUMENT_DEPTH_MAX} levels deep.")
+
+
+def _undecodable(error: UnicodeDecodeError) -> ApiError:
+    advice = "Send UTF-8, or name the charset in Content-Type."
+    return ApiError("invalid_request", f"The body is not valid {error.encoding} at byte {error.start}. {advice}")

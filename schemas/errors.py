@@ -1,0 +1,111 @@
+"""Every error that a caller can get: its code, its status and what to do next."""
+
+import re
+from collections.abc import Iterator, Mapping
+from enum import StrEnum
+from itertools import islice
+from typing import Any, NamedTuple
+
+from marshmallow import ValidationError
+
+# An error quotes the caller's field names, so its size must not follow the request's.
+FIELDS_REPORTED_MAX = 20
+FIELD_NAME_CHARS_MAX = 120
+
+
+class Retry(StrEnum):
+    SAME_KEY = "same_key"
+    NEW_KEY = "new_key"
+    FIX_REQUEST = "fix_request"
+    RECONCILE = "reconcile"
+
+
+class Meaning(NamedTuple):
+    status: int
+    retry: Retry
+
+
+CODES: Mapping[str, Meaning] = {
+    "invalid_request": Meaning(400, Retry.FIX_REQUEST),
+    "invalid_json": Meaning(400, Retry.FIX_REQUEST),
+    "invalid_idempotency_key": Meaning(400, Retry.FIX_REQUEST),
+    "idempotency_key_required": Meaning(400, Retry.FIX_REQUEST),
+    "provider_not_configured": Meaning(400, Retry.FIX_REQUEST),
+    "send_before_passed": Meaning(400, Retry.FIX_REQUEST),
+    "unauthenticated": Meaning(401, Retry.FIX_REQUEST),
+    "monthly_allowance_exhausted": Meaning(402, Retry.SAME_KEY),
+    "forbidden": Meaning(403, Retry.FIX_REQUEST),
+    "not_found": Meaning(404, Retry.FIX_REQUEST),
+    "method_not_allowed": Meaning(405, Retry.FIX_REQUEST),
+    "request_timeout": Meaning(408, Retry.SAME_KEY),
+    "already_exists": Meaning(409, Retry.FIX_REQUEST),
+    "application_halted": Meaning(409, Retry.SAME_KEY),
+    "idempotency_key_payload_conflict": Meaning(409, Retry.RECONCILE),
+    "result_not_retained": Meaning(410, Retry.RECONCILE),
+    "request_too_large": Meaning(413, Retry.FIX_REQUEST),
+    "unsupported_media_type": Meaning(415, Retry.FIX_REQUEST),
+    "mail_send_failed": Meaning(422, Retry.NEW_KEY),
+    "provider_concurrency_exceeded": Meaning(429, Retry.SAME_KEY),
+    "internal_error": Meaning(500, Retry.RECONCILE),
+    "record_unreadable": Meaning(500, Retry.RECONCILE),
+    "mail_send_indeterminate": Meaning(502, Retry.RECONCILE),
+    "sms_send_indeterminate": Meaning(502, Retry.RECONCILE),
+    "provider_unreachable": Meaning(503, Retry.SAME_KEY),
+    "temporarily_unavailable": Meaning(503, Retry.SAME_KEY),
+}
+
+
+class ApiError(Exception):
+    """A refusal. The code gives the status and the advice unless the situation overrides them."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        status: int | None = None,
+        retry: Retry | None = None,
+        retry_after_seconds: int = 1,
+        **details: Any,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.status = status or CODES[code].status
+        self.retry = retry or CODES[code].retry
+        self.retry_after_seconds = retry_after_seconds
+        self.details = details
+
+    def body(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message, "retry": self.retry, **self.details}
+
+    def headers(self) -> dict[str, str]:
+        return {"retry-after": str(self.retry_after_seconds)} if self.retry is Retry.SAME_KEY else {}
+
+
+def invalid_field(name: str, cause: str, code: str = "invalid_request") -> ApiError:
+    name = _printable(name)
+    return ApiError(code, f"{name}: {cause}", fields={name: [cause]})
+
+
+def invalid_fields(error: ValidationError) -> ApiError:
+    fields: dict[str, list[str]] = {}
+    for path, cause in islice(_flatten(error.normalized_messages(), ""), FIELDS_REPORTED_MAX):
+        fields.setdefault(_printable(path or "body"), []).append(cause)
+    summary = " ".join(f"{name}: {' '.join(causes)}" for name, causes in fields.items())
+    return ApiError("invalid_request", summary, fields=fields)
+
+
+def _flatten(messages: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(messages, Mapping):
+        for name, nested in messages.items():
+            yield from _flatten(nested, path if name == "_schema" else f"{path}.{name}".removeprefix("."))
+    elif isinstance(messages, list):
+        for nested in messages:
+            yield from _flatten(nested, path)
+    else:
+        yield path, str(messages)
+
+
+def _printable(name: str) -> str:
+    return re.sub("[\ud800-\udfff]", "\ufffd", name[:FIELD_NAME_CHARS_MAX])
