@@ -1,0 +1,78 @@
+"""Twilio: one SMS, MMS or channel message."""
+
+from base64 import b64encode
+from email.utils import format_datetime
+from typing import ClassVar
+
+from schemas.accounts import Account
+from schemas.messages import Reply, Request, json_reply
+from schemas.providers.twilio import TwilioCredentials, TwilioMessage
+from workers.providers.base import Cause, Payload, Refused, Verdict
+from workers.providers.json_api import JsonApiProvider, acceptance, refusal, utc_time
+from workers.providers.twilio_form import read_fields, write_form
+
+ORIGIN = "https://api.twilio.com"
+API_VERSION = "2010-04-01"
+BAD_CREDENTIALS = 20003
+
+
+class Twilio(JsonApiProvider):
+    name = "twilio"
+    title = "Twilio"
+    kind = "sms"
+    route = "/twilio/sms/send"
+    request_schema = TwilioMessage()
+    credentials_schema = TwilioCredentials()
+    example: ClassVar[Payload] = {"From": "+12025550100", "To": "+12025550123", "Body": "Your order has shipped."}
+    takes_forms = True
+    kept_headers = frozenset({"twilio-request-id"})
+
+    def normalize(self, document: Payload) -> Payload:
+        return read_fields(document)
+
+    def build(self, payload: Payload, account: Account, operation_id: str) -> Request:
+        credentials = account.credentials
+        user = credentials.get("api_key_sid") or credentials["account_sid"]
+        password = credentials.get("api_key_secret") or credentials["auth_token"]
+        headers = {
+            "Authorization": "Basic " + b64encode(f"{user}:{password}".encode()).decode(),
+            "Content-Type": "application/x-www-form-urlencoded",
+            "Accept": "application/json",
+        }
+        url = f"{account.base_url or ORIGIN}/{API_VERSION}/Accounts/{credentials['account_sid']}/Messages.json"
+        return Request("POST", url, headers, write_form(payload))
+
+    def read_success(self, document: Payload) -> Verdict:
+        return acceptance(document.get("sid"))
+
+    def read_error(self, reply: Reply, document: Payload) -> Refused | None:
+        code = document.get("code")
+        # Twilio has a classic error format and a problem-details one.
+        message = document.get("message") or document.get("detail") or document.get("title")
+        if type(code) is not int or not isinstance(message, str):
+            return None
+        bad_login = reply.status == 401 or code == BAD_CREDENTIALS
+        return refusal(Cause.CREDENTIALS if bad_login else Cause.REQUEST, code, message)
+
+    def invent_message_id(self, operation_id: str) -> str:
+        return "SM" + super().invent_message_id(operation_id).replace("-", "")
+
+    def imitate(self, payload: Payload, message_id: str | None, now_ms: int) -> Reply:
+        now = format_datetime(utc_time(now_ms))
+        service = payload.get("MessagingServiceSid")
+        message = {
+            "sid": message_id,
+            "status": "scheduled" if payload.get("ScheduleType") else "accepted" if service else "queued",
+            "direction": "outbound-api",
+            "api_version": API_VERSION,
+            "to": payload.get("To"),
+            "from": payload.get("From"),
+            "messaging_service_sid": service,
+            "body": payload.get("Body", ""),
+            "num_media": str(len(payload.get("MediaUrl", ()))),
+            "date_created": now,
+            "date_updated": now,
+            "subresource_uris": {},
+        }
+        known_only_to_twilio = ("account_sid", "uri", "num_segments", "date_sent", "price", "price_unit")
+        return json_reply(201, message | dict.fromkeys((*known_only_to_twilio, "error_code", "error_message")))
