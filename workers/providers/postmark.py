@@ -39,12 +39,14 @@ class Postmark(JsonApiProvider):
             case 0 | None:
                 return acceptance(document.get("MessageID"))
             case int(code) if code in REFUSAL_CODES:
-                return _refusal(code, document)
+                return _refusal(code, document, bad_token=code == BAD_TOKEN)
         return None
 
     def read_error(self, reply: Reply, document: Payload) -> Refused | None:
         code = document.get("ErrorCode")
-        return _refusal(code, document) if type(code) is int and code else None
+        if type(code) is not int or code == 0:
+            return None
+        return _refusal(code, document, bad_token=code == BAD_TOKEN or reply.status == 401)
 
     def imitate(self, payload: Payload, message_id: str | None, now_ms: int) -> Reply:
         # Postmark's SDK cannot read null in any of these.
@@ -58,5 +60,5 @@ class Postmark(JsonApiProvider):
         return json_reply(200, document)
 
 
-def _refusal(code: int, document: Payload) -> Refused:
-    return refusal(Cause.CREDENTIALS if code == BAD_TOKEN else Cause.REQUEST, code, document.get("Message"))
+def _refusal(code: int, document: Payload, *, bad_token: bool) -> Refused:
+    return refusal(Cause.CREDENTIALS if bad_token else Cause.REQUEST, code, document.get("Message"))
