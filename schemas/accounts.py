@@ -1,7 +1,15 @@
 """What an operator gives the gateway so that it can call a provider."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
+
+from schemas.errors import invalid_field
+
+# Credential fields that are no secret, and that providers put in their replies.
+_PUBLIC_FIELDS = frozenset({"account_sid", "region", "sender"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -9,3 +17,16 @@ class Account:
     credentials: dict[str, Any] = field(repr=False)
     # Replaces the provider's scheme and host. It has no trailing slash.
     base_url: str | None = None
+
+    @property
+    def secrets(self) -> list[str]:
+        return [value for name, value in self.credentials.items() if name not in _PUBLIC_FIELDS and type(value) is str]
+
+
+def check_base_url(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_plain = re.fullmatch(r"[!-~]+", url) and not re.search(r"[?#\\]", url) and "@" not in parts.netloc
+        if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.rstrip("/")
+    raise invalid_field("base-url", "Give an http:// or https:// URL in ASCII, with no password, query or fragment.")

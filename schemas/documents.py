@@ -23,9 +23,11 @@ def load_json(stored: bytes) -> Any:
     return json.loads(stored, parse_float=Decimal)
 
 
-def parse_json(text: bytes | str) -> Any:
+def parse_json(body: bytes, charset: str = "utf-8") -> Any:
     """Read a caller's JSON. Fractions come back as `Decimal`."""
     try:
+        # Given bytes, the json module itself copes with a byte-order mark and with UTF-16.
+        text = body if charset == "utf-8" else body.decode(charset).removeprefix("\ufeff")
         document = json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"

@@ -90,7 +90,7 @@ def invalid_field(name: str, cause: str, code: str = "invalid_request") -> ApiEr
 
 def invalid_fields(error: ValidationError) -> ApiError:
     fields: dict[str, list[str]] = {}
-    for path, cause in islice(_flatten(error.normalized_messages(), ""), FIELDS_REPORTED_MAX):
+    for path, cause in islice(_flatten({error.field_name: error.messages}, ""), FIELDS_REPORTED_MAX):
         fields.setdefault(_printable(path or "body"), []).append(cause)
     summary = " ".join(f"{name}: {' '.join(causes)}" for name, causes in fields.items())
     return ApiError("invalid_request", summary, fields=fields)

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from schemas.documents import dump_json
+from schemas.errors import ApiError
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -24,3 +25,7 @@ class Reply(msgspec.Struct, frozen=True):
 
 def json_reply(status: int, document: Any, headers: dict[str, str] | None = None) -> Reply:
     return Reply(status, {"content-type": "application/json", **(headers or {})}, dump_json(document))
+
+
+def error_reply(error: ApiError) -> Reply:
+    return json_reply(error.status, error.body(), error.headers())

@@ -54,6 +54,6 @@ def _read_text(name: str, text: str) -> Any:
         return f"{found[1] or ''}+{found[2]}"
     if name == "ContentVariables":
         with suppress(ApiError):
-            if isinstance(variables := parse_json(text), dict):
+            if isinstance(variables := parse_json(text.encode()), dict):
                 return variables
     return text

@@ -1,0 +1,4 @@
+release: onceward migrate
+web: onceward web
+worker: onceward worker
+scheduler: onceward scheduler

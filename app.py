@@ -1,0 +1,28 @@
+"""The application factory and the `onceward` command."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+    from ledger.store.store import Store
+
+# Imports wait until they are needed: a worker has no use for Flask's memory, nor a command for its start-up time.
+
+
+def create_app(store: "Store") -> "Flask":
+    from blueprints import health
+    from blueprints.gateway import operations, sends
+    from blueprints.web import build_app
+
+    return build_app(store, [sends.blueprint, operations.blueprint, health.blueprint])
+
+
+def main() -> None:
+    from blueprints.commands import onceward
+
+    onceward(obj=create_app, prog_name="onceward")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""The Procfile's processes, and the master key that they need."""
+
+import resource
+import signal
+import threading
+from contextlib import suppress
+
+import click
+
+from ledger.store import schema
+from ledger.store.data_dir import find_settings
+from ledger.store.database import Database
+from ledger.store.logs import log
+from ledger.store.sealing import new_master_key
+from ledger.store.store import connect_redis
+
+# Each call in flight holds a socket, and the usual soft limits are 256 and 1,024.
+OPEN_FILES = 10_240
+
+
+@click.command()
+def keygen() -> None:
+    """Print a new master key."""
+    click.echo(new_master_key())
+
+
+@click.command()
+def migrate() -> None:
+    """Create or upgrade the database, and wrap its keys under the first master key."""
+    settings = find_settings()
+    schema.migrate(Database(settings.database_url), settings.master_keys)
+    click.echo(f"The database is at revision {schema.REVISION}.")
+
+
+@click.command()
+@click.pass_context
+def web(ctx: click.Context) -> None:
+    """Serve the HTTP API."""
+    from blueprints.server import serve
+
+    _allow_many_sockets()
+    serve(find_settings(), ctx.obj)
+
+
+@click.command()
+def worker() -> None:
+    """Make provider calls and run recovery. On SIGTERM, finish the calls in flight."""
+    from workers.jobs import process_store
+    from workers.worker import work
+
+    stop = stop_on_signals()
+    _allow_many_sockets()
+    store = process_store()
+    log.info("worker_started", threads=store.settings.worker_threads)
+    work(store, stop)
+
+
+@click.command()
+def scheduler() -> None:
+    """Enqueue recovery and cleanup. Running a second one is safe."""
+    from workers.schedule import keep_schedule
+
+    stop = stop_on_signals()
+    settings = find_settings()
+    keep_schedule(connect_redis(settings), settings.recovery_interval_seconds, stop)
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            # From a thread: the interrupted code may be holding the event's own lock.
+            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+def _allow_many_sockets() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        with suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(OPEN_FILES, hard) if hard >= 0 else OPEN_FILES, hard))

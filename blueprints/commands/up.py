@@ -1,0 +1,144 @@
+"""`onceward up`: the whole gateway from one command."""
+
+import fcntl
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+
+import click
+
+from blueprints.commands.management import operator
+from blueprints.commands.private_redis import private_redis
+from blueprints.commands.processes import stop_on_signals
+from blueprints.commands.supervisor import Child, stop_together
+from ledger.access.applications import create_application, has_applications
+from ledger.access.keys import add_key
+from ledger.access.organizations import DEFAULT_ORGANIZATION, find_organization
+from ledger.store.data_dir import DataDir
+from ledger.store.database import Database
+from ledger.store.schema import migrate
+from ledger.store.store import Store
+from schemas.names import BEARER
+from schemas.settings import Settings, SetupError, load_settings
+
+DEMO_APPLICATION = "demo"
+
+_FIRST_START = """
+Paste this twice. The first time it is sent, and the second time replayed:
+
+curl -i {url}/send/resend \\
+  -H 'Authorization: Bearer {secret}' \\
+  -H 'Idempotency-Key: welcome-1' \\
+  -H 'Content-Type: application/json' \\
+  -d '{{"from": "app@example.com", "to": "ada@example.com", "subject": "Hello", "text": "Once."}}'
+
+That is a development key of the application "{application}": its messages are captured, not delivered, and
+GET /captures shows them. The key is shown only now."""
+
+
+@click.command()
+@click.option(
+    "--data-dir", type=click.Path(file_okay=False, path_type=Path), help="[default: ~/.local/share/onceward/data]"
+)
+@click.option("--port", type=click.IntRange(1, 65535), help="[default: PORT, or 8000]")
+def up(data_dir: Path | None, port: int | None) -> None:
+    """Run web, worker and scheduler, on SQLite and a private Redis unless their URLs are set."""
+    stop = stop_on_signals()
+    environment = {name: value for name, value in os.environ.items() if value} | ({"PORT": str(port)} if port else {})
+    data = DataDir(data_dir) if data_dir else DataDir.for_up(environment)
+    with ExitStack() as stack:
+        children = []
+        if not {"DATABASE_URL", "REDIS_URL", "ONCEWARD_MASTER_KEY"} <= environment.keys():
+            stack.enter_context(_occupy(data, environment))
+            if "REDIS_URL" not in environment:
+                children.append(stack.enter_context(private_redis(data, environment)))
+            environment = {"DATABASE_URL": data.database_url} | data.fill(environment)
+        settings = load_settings(environment)
+        _check_port_is_free(settings)
+        database = Database(settings.database_url)
+        migrate(database, settings.master_keys)
+        database.close()
+
+        # They stop in reverse: the web drains while the worker still serves it, and Redis goes last.
+        patience_seconds = 2 * settings.provider_timeout_seconds + settings.wait_seconds
+        for names in (("worker",), ("web", "scheduler")):
+            # -P keeps an app.py in the current folder from being run instead of ours.
+            group = [Child(name, [sys.executable, "-P", "-m", "app", name], environment) for name in names]
+            stack.callback(stop_together, group, patience_seconds)
+            children += group
+        if _await_web(settings, children, stop):
+            _greet(settings, data if data.database_url == settings.database_url else None)
+        while not stop.wait(0.5):
+            for child in children:
+                child.revive()
+        with suppress(OSError):
+            click.echo("Stopping, after the calls in flight.", err=True)
+
+
+@contextmanager
+def _occupy(data: DataDir, environment: dict[str, str]) -> Iterator[None]:
+    data.path.mkdir(parents=True, exist_ok=True)
+    if not any(data.path.iterdir()):
+        data.path.chmod(0o700)
+    with (data.path / "up.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(f"Another `onceward up` is running on {data.path}.") from None
+        if "ONCEWARD_MASTER_KEY" not in environment and not data.master_key.exists():
+            if data.database.exists():
+                raise SetupError(f"{data.master_key} is missing. Restore it, or set ONCEWARD_MASTER_KEY.")
+            data.create_master_key()
+        # A service account may have no home to remember it in.
+        with suppress(OSError):
+            data.remember(environment)
+        yield
+
+
+def _check_port_is_free(settings: Settings) -> None:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        socket.create_server((settings.host, settings.port), family=family).close()
+    except OSError as error:
+        raise SetupError(f"Cannot listen on port {settings.port}: {error.strerror}. Set another with PORT.") from None
+
+
+def _own_host(settings: Settings) -> str:
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+
+
+def _await_web(settings: Settings, children: list[Child], stop: threading.Event) -> bool:
+    while not stop.wait(0.05):
+        for child in children:
+            if not child.is_running:
+                raise SetupError(f"The {child.name} process did not start.")
+        connection = HTTPConnection(_own_host(settings), settings.port, timeout=1)
+        with suppress(OSError):
+            connection.request("GET", "/healthz")
+            connection.getresponse().read()
+            connection.close()
+            return True
+    return False
+
+
+def _greet(settings: Settings, data: DataDir | None) -> None:
+    host = _own_host(settings)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+    lines = [f"Onceward is up at {url}. The API reference is at {url}/docs. Ctrl-C stops it."]
+    if data is not None:
+        lines.append(f"Its data is in {data.path}.")
+    store = Store(settings)
+    if not has_applications(store):
+        actor = operator(find_organization(store, DEFAULT_ORGANIZATION))
+        create_application(store, actor, DEMO_APPLICATION)
+        secret = add_key(store, actor, DEMO_APPLICATION, "development", BEARER)["secret"]
+        lines.append(_FIRST_START.format(url=url, secret=secret, application=DEMO_APPLICATION))
+    else:
+        lines.append("For another key: onceward apps add-key APP --env development")
+    store.database.close()
+    click.echo("\n".join(lines))

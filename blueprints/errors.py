@@ -1,0 +1,44 @@
+"""Every failure leaves as the one JSON error shape."""
+
+from flask import Response
+from marshmallow import ValidationError
+from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
+
+from blueprints.exchange import respond
+from ledger.store.database import UnavailableError
+from ledger.store.logs import describe, log
+from schemas.errors import ApiError, invalid_fields
+from schemas.messages import error_reply
+
+
+def render_error(error: Exception) -> Response:
+    refusal = as_api_error(error)
+    headers = {}
+    if "operation_id" in refusal.details:
+        headers["operation-id"] = refusal.details["operation_id"]
+    if refusal.status == 401:
+        headers["www-authenticate"] = "Bearer"
+    if isinstance(error, MethodNotAllowed):
+        headers["allow"] = ", ".join(sorted(error.valid_methods or ()))
+    return respond(error_reply(refusal), headers)
+
+
+def as_api_error(error: Exception) -> ApiError:
+    match error:
+        case ApiError():
+            return error
+        case ValidationError():
+            return invalid_fields(error)
+        case UnavailableError():
+            log.warning("store_unavailable", **describe(error))
+            return ApiError(
+                "temporarily_unavailable", "The gateway cannot reach its storage. This request did nothing."
+            )
+        case NotFound():
+            return ApiError("not_found", "There is no such route. /docs lists them.")
+        case MethodNotAllowed():
+            return ApiError("method_not_allowed", "This route does not take that method.")
+        case HTTPException(code=int(status)) if status < 500:
+            return ApiError("invalid_request", error.name, status=status)
+    log.error("request_failed", **describe(error))
+    return ApiError("internal_error", "The gateway failed. Look the operation up before you change its key.")

@@ -1,0 +1,85 @@
+"""The request being served, and the response to it."""
+
+from typing import Any
+from wsgiref.types import WSGIEnvironment
+
+from flask import Response, current_app, request
+from marshmallow import Schema
+
+from ledger.store.store import Store
+from schemas.documents import parse_json
+from schemas.errors import ApiError
+from schemas.limits import BODY_BYTES_MAX, MIB
+from schemas.messages import Reply, json_reply
+
+_BODY = "onceward.body"
+# Python has other codecs, some of which take quadratic time.
+_CHARSETS = frozenset({"us-ascii", "iso-8859-1", "latin1", "windows-1252", "utf-16", "utf-16le", "utf-16be"})
+
+
+def current_store() -> Store:
+    store: Store = current_app.extensions["onceward"]
+    return store
+
+
+def respond(reply: Reply, headers: dict[str, str] | None = None) -> Response:
+    return Response(reply.body, reply.status, reply.headers | (headers or {}) | {"cache-control": "no-store"})
+
+
+def respond_json(document: Any, headers: dict[str, str] | None = None) -> Response:
+    return respond(json_reply(200, document), headers)
+
+
+def read_query(schema: Schema) -> dict[str, Any]:
+    query: dict[str, Any] = schema.load(request.args.to_dict())
+    return query
+
+
+def read_body(environ: WSGIEnvironment) -> bytes:
+    if _BODY not in environ:
+        environ[_BODY] = _receive(environ)
+    body: bytes = environ[_BODY]
+    return body
+
+
+def declared_charset(environ: WSGIEnvironment) -> str:
+    if "charset" not in environ.get("CONTENT_TYPE", "").lower():
+        return "utf-8"
+    charset = request.mimetype_params.get("charset", "utf-8").lower()
+    if charset in ("utf-8", "utf8"):
+        return "utf-8"
+    if charset not in _CHARSETS:
+        raise ApiError("unsupported_media_type", "Content-Type names a charset that is not supported. Send UTF-8.")
+    return charset
+
+
+def read_plain_body(environ: WSGIEnvironment) -> bytes:
+    if environ.get("HTTP_CONTENT_ENCODING", "identity").lower() != "identity":
+        raise ApiError("unsupported_media_type", "Content-Encoding is not supported here. Send the body uncompressed.")
+    if environ.get("CONTENT_TYPE", "").lower().startswith("multipart/"):
+        raise ApiError("unsupported_media_type", "Multipart is not supported here. Send JSON, with files in base64.")
+    return read_body(environ)
+
+
+def read_json_object(environ: WSGIEnvironment) -> dict[str, Any]:
+    """The media type is not checked: `curl -d` labels JSON as a form, and means JSON."""
+    document = parse_json(read_plain_body(environ), declared_charset(environ))
+    if not isinstance(document, dict):
+        raise ApiError("invalid_request", "The body must be one JSON object.")
+    return document
+
+
+def _receive(environ: WSGIEnvironment) -> bytes:
+    declared = int(environ.get("CONTENT_LENGTH") or 0)
+    try:
+        body: bytes = b"" if declared > BODY_BYTES_MAX else environ["wsgi.input"].read(declared or BODY_BYTES_MAX + 1)
+    except BlockingIOError:
+        raise ApiError("request_timeout", "The body stopped arriving.") from None
+    except Exception:
+        raise ApiError("invalid_request", "The body was cut short, or its chunks are malformed.") from None
+    if max(declared, len(body)) > BODY_BYTES_MAX:
+        raise ApiError("request_too_large", f"The body is larger than {BODY_BYTES_MAX // MIB} MiB.")
+    if len(body) < declared:
+        # Half a form still parses, and would be sent as half a message.
+        raise ApiError("invalid_request", "The body is shorter than its Content-Length.")
+    return body

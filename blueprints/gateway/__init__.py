@@ -1,0 +1,1 @@
+"""The gateway API: what an application key can call."""

@@ -1,0 +1,79 @@
+"""The request headers that steer a call: its key, `Prefer` and `Send-Before`."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+from wsgiref.types import WSGIEnvironment
+
+from werkzeug.http import parse_dict_header
+
+from blueprints.reference import header
+from ledger.retry.keys import parse_key
+from ledger.store.clock import SECOND
+from schemas.errors import invalid_field
+
+SIGNED_KEY_HEADER = "X-GM-IDEMPOTENCY-KEY"
+NATIVE_KEY_HEADERS = ("IDEMPOTENCY-KEY", "PAYPAL-REQUEST-ID")
+KEY_HEADERS = frozenset({SIGNED_KEY_HEADER, *NATIVE_KEY_HEADERS})
+# Stands between the values of a key header that was sent twice. No value can hold it.
+LINE_SEPARATOR = "\n"
+
+KEY_PARAMETERS = [
+    header("X-GM-Idempotency-Key", "Up to 255 bytes. Repeat the request with the same key after any failure."),
+    header("Idempotency-Key", "The same, from a bearer key."),
+]
+CALL_PARAMETERS = [
+    *KEY_PARAMETERS,
+    header("Prefer", "`respond-async` answers 202 once accepted. `wait=N` lets a duplicate wait N s for the first."),
+    header("Send-Before", "No attempt starts after this time: RFC 3339, an HTTP date, or Unix seconds."),
+]
+
+
+class Preferences(NamedTuple):
+    respond_async: bool = False
+    wait_seconds: float = 0
+
+
+def header_lines(environ: WSGIEnvironment, name: str) -> list[bytes]:
+    value = environ.get(f"HTTP_{name.replace('-', '_')}")
+    return [] if value is None else [line.encode("latin-1") for line in value.split(LINE_SEPARATOR)]
+
+
+def read_key(environ: WSGIEnvironment) -> str | None:
+    lines = header_lines(environ, SIGNED_KEY_HEADER) + header_lines(environ, "IDEMPOTENCY-KEY")
+    return parse_key(lines) if lines else None
+
+
+def read_preferences(environ: WSGIEnvironment) -> Preferences:
+    """RFC 7240 has a server ignore the preferences that it does not understand."""
+    if "HTTP_PREFER" not in environ:
+        return Preferences()
+    preferred = parse_dict_header(environ["HTTP_PREFER"].lower().replace(";", ","))
+    wait = preferred.get("wait") or ""
+    return Preferences("respond-async" in preferred, float(wait) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wait) else 0)
+
+
+def read_send_before(environ: WSGIEnvironment, now_ms: int) -> int | None:
+    text = environ.get("HTTP_SEND_BEFORE")
+    if text is None:
+        return None
+    deadline = int(_unix_seconds(text) * SECOND)
+    if deadline <= now_ms:
+        raise invalid_field("Send-Before", "That time has passed, so nothing was sent.", "send_before_passed")
+    return deadline
+
+
+def _unix_seconds(text: str) -> float:
+    if digits := re.fullmatch(r"([0-9]+)(\.[0-9]+)?", text):
+        if len(digits[1]) > 10:
+            raise invalid_field("Send-Before", "Too large for Unix seconds. Is it in milliseconds?")
+        return float(text)
+    for parse in (datetime.fromisoformat, parsedate_to_datetime):
+        with suppress(ValueError, OverflowError):
+            moment = parse(text.upper())
+            if moment.tzinfo is None:
+                raise invalid_field("Send-Before", "The time has no zone. End it with Z or an offset such as +01:00.")
+            return moment.timestamp()
+    raise invalid_field("Send-Before", "Use RFC 3339 (2030-01-31T12:00:00Z), an HTTP date, or Unix seconds.")

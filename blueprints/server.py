@@ -1,0 +1,114 @@
+"""Serves the application with gunicorn's threaded worker."""
+
+import gc
+import socket
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+from flask import Flask
+from gunicorn import util
+from gunicorn.app.base import BaseApplication
+from gunicorn.http import errors
+from gunicorn.workers.gthread import ThreadWorker
+
+from blueprints.errors import as_api_error
+from blueprints.gateway.headers import KEY_HEADERS, LINE_SEPARATOR
+from ledger.retry.keys import invalid_key
+from ledger.store.store import Store
+from schemas.errors import ApiError
+from schemas.limits import BODY_BYTES_MAX
+from schemas.messages import error_reply
+from schemas.settings import Settings
+
+# Longer than load balancers keep an idle connection, so that they are the ones to close it.
+KEEPALIVE_SECONDS = 75
+# A client that stalls in mid-request holds a thread for this long.
+STALL_SECONDS = 20
+IDLE_CONNECTIONS_MAX = 4096
+
+
+class Worker(ThreadWorker):  # type: ignore[misc]
+    def handle(self, conn: Any) -> Any:
+        keep = super().handle(conn)
+        if keep is False:
+            # Wait for the client's goodbye here. gunicorn would do it on the thread that serves every connection.
+            with suppress(OSError):
+                util.close_graceful(conn.sock.dup(), max_drain=4 * BODY_BYTES_MAX)
+                conn.sock.shutdown(socket.SHUT_RD)
+        return keep
+
+    def handle_error(self, req: Any, client: socket.socket, addr: Any, exc: Exception) -> None:
+        """Answer malformed HTTP in our error shape. gunicorn's own answer and log line quote the request."""
+        reply = error_reply(_protocol_error(exc))
+        head = (
+            f"HTTP/1.1 {reply.status} {HTTPStatus(reply.status).phrase}\r\nConnection: close\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(reply.body)}\r\n\r\n"
+        )
+        with suppress(OSError):
+            client.sendall(head.encode() + reply.body)
+
+
+def serve(settings: Settings, create_app: Callable[[Store], Flask]) -> None:
+    # Fails early on bad settings, and loads the code once for all the forked processes to share.
+    store = Store(settings)
+    store.redis.close()
+    create_app(store)
+    store.database.close()
+    gc.freeze()
+    options = {
+        "bind": f"[{settings.host}]:{settings.port}" if ":" in settings.host else f"{settings.host}:{settings.port}",
+        "workers": settings.web_processes,
+        "worker_class": Worker,
+        "threads": settings.web_threads,
+        "worker_connections": settings.web_threads + IDLE_CONNECTIONS_MAX,
+        "keepalive": KEEPALIVE_SECONDS,
+        "graceful_timeout": int(settings.wait_seconds) + 3,
+        "limit_request_line": 8190,
+        "control_socket_disable": True,
+        "forwarder_headers": "",
+        "loglevel": "warning",
+        "pre_request": _keep_key_lines_apart,
+        "when_ready": _time_out_stalled_clients,
+    }
+
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name, value in options.items():
+                self.cfg.set(name, value)
+
+        def load(self) -> Flask:
+            return create_app(Store(settings))
+
+    Server().run()
+
+
+def _keep_key_lines_apart(worker: Worker, request: Any) -> None:
+    """WSGI joins a repeated header with commas, after which two keys would pass for one new key."""
+    lines = [header for header in request.headers if header[0] in KEY_HEADERS]
+    if len(lines) > 1:
+        request.headers = [header for header in request.headers if header[0] not in KEY_HEADERS] + [
+            (name, LINE_SEPARATOR.join(dict.fromkeys(value for other, value in lines if other == name)))
+            for name in dict(lines)
+        ]
+
+
+def _time_out_stalled_clients(arbiter: Any) -> None:
+    # Accepted sockets inherit these from the listener.
+    for listener in arbiter.LISTENERS:
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            listener.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
+
+
+def _protocol_error(error: Exception) -> ApiError:
+    if isinstance(error, errors.InvalidHeader) and str(error.hdr).upper() in KEY_HEADERS:
+        return invalid_key("The idempotency key holds a control character.")
+    if isinstance(error, errors.LimitRequestLine):
+        return ApiError("request_too_large", "The URL is longer than 8 KiB.", status=414)
+    if isinstance(error, errors.LimitRequestHeaders):
+        return ApiError("request_too_large", "A header is longer than 8 KiB, or there are more than 100.", status=431)
+    if isinstance(error, errors.ParseException):
+        return ApiError("invalid_request", f"The request is not valid HTTP ({type(error).__name__}).")
+    return as_api_error(error)

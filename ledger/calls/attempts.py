@@ -1,0 +1,143 @@
+"""An attempt's two commits: that it has started, before any byte leaves, and what it came to."""
+
+import secrets
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, select
+
+from ledger.access.tables import applications
+from ledger.access.vault import Address, read_account
+from ledger.calls.call import Call
+from ledger.calls.changes import Changes, changing
+from ledger.calls.holds import stop_call
+from ledger.calls.recovery import NOT_STARTED_IN_TIME
+from ledger.calls.results import Outcome
+from ledger.calls.states import State
+from ledger.calls.tables import call_payloads, calls
+from ledger.store.clock import MINUTE, SECOND
+from ledger.store.database import CommitInDoubtError, UnavailableError
+from ledger.store.logs import describe, log
+from ledger.store.store import Store
+from schemas.accounts import Account
+
+RECORD_RETRY_SECONDS = 1
+BACK_OFF_MS_MAX = 10 * MINUTE
+
+_IDS = bindparam("ids", expanding=True, type_=calls.c.id.type)
+_SHARE_APPLICATIONS = (
+    select(applications.c.id, applications.c.held_at)
+    .where(applications.c.id.in_(select(calls.c.application_id).where(calls.c.id.in_(_IDS))))
+    .with_for_update(read=True)
+)
+_PAYLOADS = select(call_payloads).where(call_payloads.c.call_id.in_(_IDS))
+
+
+class Ticket(NamedTuple):
+    """Names one attempt. Only the worker that made it knows the token."""
+
+    call_id: str
+    owner_token: str
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    ticket: Ticket
+    call: Call
+    sealed_payload: bytes
+    account: Account | None
+
+
+def start_attempt(store: Store, call_id: str) -> Attempt | None:
+    """The right to send once, or None: the job is a duplicate, or the call must not start."""
+    ticket = Ticket(call_id, secrets.token_hex(16))
+    try:
+        return store.batched(_start_all, ticket)
+    except CommitInDoubtError:
+        # If the start did commit, the token is ours, and we know that nothing left.
+        record_outcome(store, ticket, Outcome(State.UNSENT, "start_in_doubt"))
+        return None
+
+
+def record_outcome(store: Store, ticket: Ticket, outcome: Outcome) -> None:
+    """Keeps trying while SQL is down, because nobody else knows what happened."""
+    while True:
+        try:
+            return store.batched(_record_all, (ticket, outcome))
+        except UnavailableError as error:
+            log.warning("outcome_not_recorded_yet", operation_id=ticket.call_id, state=outcome.state, **describe(error))
+            time.sleep(RECORD_RETRY_SECONDS)
+
+
+def account_address(call: Call) -> Address:
+    return Address(call.application_id, call.environment, "provider", call.provider)
+
+
+def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
+    call_ids = [ticket.call_id for ticket in tickets]
+    with changing(store) as changes:
+        connection = changes.connection
+        held = {row.id for row in connection.execute(_SHARE_APPLICATIONS, {"ids": call_ids}) if row.held_at is not None}
+        found = changes.lock(call_ids)
+        started = {
+            ticket: call
+            for ticket in tickets
+            if (call := found.get(ticket.call_id)) and _start(changes, call, ticket, call.application_id in held)
+        }
+        rows = connection.execute(_PAYLOADS, {"ids": [call.id for call in started.values()]})
+        payloads = {row.call_id: row.sealed_payload for row in rows}
+        addresses = set(map(account_address, started.values()))
+        accounts = {address: read_account(store, address, connection) for address in addresses}
+        attempts = {
+            ticket: Attempt(ticket, call, payloads[call.id], accounts[account_address(call)])
+            for ticket, call in started.items()
+        }
+    return [attempts.get(ticket) for ticket in tickets]
+
+
+def _start(changes: Changes, call: Call, ticket: Ticket, is_held: bool) -> bool:
+    if call.state != State.ADMITTED or changes.now < (call.start_after or 0):
+        return False
+    if is_held:
+        stop_call(changes, call)
+    elif call.is_too_late_to_start(changes.now):
+        changes.move(call, NOT_STARTED_IN_TIME)
+    else:
+        call.attempt += 1
+        call.owner_token = ticket.owner_token
+        changes.move(call, Outcome(State.STARTED))
+        call.recover_at = changes.now + int(2 * changes.store.settings.provider_timeout_seconds * SECOND)
+    return call.state == State.STARTED
+
+
+def _record_all(store: Store, reports: list[tuple[Ticket, Outcome]]) -> list[None]:
+    with changing(store) as changes:
+        found = changes.lock(ticket.call_id for ticket, _ in reports)
+        for ticket, outcome in reports:
+            if call := found.get(ticket.call_id):
+                _record(changes, call, ticket, outcome)
+    return [None] * len(reports)
+
+
+def _record(changes: Changes, call: Call, ticket: Ticket, outcome: Outcome) -> None:
+    is_owner = call.owner_token == ticket.owner_token
+    if is_owner:
+        call.owner_token = None
+        changes.touch(call)
+    if outcome.state is State.SUCCEEDED:
+        # Proof counts whoever brings it, and however late.
+        if call.state != State.SUCCEEDED:
+            changes.move(call, outcome)
+    elif is_owner and call.state in (State.STARTED, State.UNKNOWN) and call.state != outcome.state:
+        changes.move(call, outcome)
+        if outcome.state is State.UNSENT and call.is_async:
+            _try_again_later(changes, call)
+
+
+def _try_again_later(changes: Changes, call: Call) -> None:
+    """In the transaction that made it unsent, so that a call answered 202 can never expire unnoticed."""
+    start_after = changes.now + min(SECOND << min(call.attempt - 1, 20), BACK_OFF_MS_MAX)
+    if call.start_by is None or start_after < call.start_by:
+        changes.move(call, Outcome(State.ADMITTED, "backing_off"))
+        call.start_after = call.recover_at = start_after

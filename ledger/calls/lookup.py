@@ -1,0 +1,81 @@
+"""Reads calls and their histories."""
+
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from ledger.access.callers import Caller
+from ledger.calls.call import SELECT_CALLS, Call
+from ledger.calls.results import open_message_id, open_payload
+from ledger.calls.tables import call_events, call_payloads, calls
+from ledger.store.clock import iso
+from ledger.store.store import Store
+from schemas.errors import ApiError
+from schemas.names import is_id
+
+_BY_ID = SELECT_CALLS.where(calls.c.id == bindparam("id"))
+_BY_KEY = SELECT_CALLS.where(calls.c.key_hash == bindparam("key_hash"))
+_PAYLOAD = select(call_payloads.c.sealed_payload).where(call_payloads.c.call_id == bindparam("id"))
+_HISTORY = (
+    select(call_events)
+    .where(call_events.c.call_id == bindparam("id"), call_events.c.number <= bindparam("events"))
+    .order_by(call_events.c.number)
+)
+
+
+def read_call(store: Store, call_id: str) -> Call | None:
+    row = store.database.row(_BY_ID, {"id": call_id})
+    return None if row is None else Call(*row)
+
+
+def read_key_holder(store: Store, key_hash: bytes) -> Call | None:
+    row = store.database.row(_BY_KEY, {"key_hash": key_hash})
+    return call if row is not None and (call := Call(*row)).holds_key(store.now()) else None
+
+
+def read_payload(store: Store, call: Call) -> bytes | None:
+    row = store.database.row(_PAYLOAD, {"id": call.id}) if call.holds_key(store.now()) else None
+    return None if row is None else open_payload(store.sealer, call.id, row.sealed_payload)
+
+
+def own_call(store: Store, caller: Caller, call_id: str) -> Call:
+    call_id = call_id.lower()
+    call = read_call(store, call_id) if is_id(call_id) else None
+    return _visible(caller, call, "This key's application and environment have no such operation.")
+
+
+def own_key_holder(store: Store, caller: Caller, key_hash: bytes) -> Call:
+    absent = "No operation holds this key now. One may still be on its way, so resend under the same key."
+    return _visible(caller, read_key_holder(store, key_hash), absent)
+
+
+def summarize_call(store: Store, call: Call) -> dict[str, Any]:
+    return {
+        "operation_id": call.id,
+        "state": call.state,
+        "reason": call.reason,
+        "kind": call.policy,
+        "provider": call.provider,
+        "environment": call.environment,
+        "captured": call.is_captured,
+        "attempts": call.attempt,
+        "message_id": open_message_id(store.sealer, call),
+        "key_held": call.holds_key(store.now()),
+        "created_at": iso(call.created_at),
+        "settled_at": call.settled_at and iso(call.settled_at),
+        "expires_at": call.expires_at and iso(call.expires_at),
+    }
+
+
+def describe_call(store: Store, call: Call) -> dict[str, Any]:
+    history = [
+        {"at": iso(line.at), "event": line.event, "attempt": line.attempt, "reason": line.reason}
+        for line in store.database.rows(_HISTORY, {"id": call.id, "events": call.events})
+    ]
+    return summarize_call(store, call) | {"history": history}
+
+
+def _visible(caller: Caller, call: Call | None, absent: str) -> Call:
+    if call is None or (call.application_id, call.environment) != (caller.application_id, caller.environment):
+        raise ApiError("not_found", absent)
+    return call

@@ -1,0 +1,78 @@
+"""What a call came to, and the sealed answer that is kept for replay."""
+
+import msgspec
+
+from ledger.calls.call import Call
+from ledger.calls.states import State
+from ledger.store.sealing import Sealer
+from schemas.errors import ApiError
+from schemas.limits import REPLAY_BYTES_MAX
+from schemas.messages import Reply, json_reply
+
+
+class Result(msgspec.Struct, frozen=True):
+    """Rendered once, at settlement, so that no later release changes a replay."""
+
+    answer: Reply
+    # The provider's own reply, where the answer is the gateway's.
+    native: Reply | None = None
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    state: State
+    reason: str | None = None
+    result: Result | None = None
+    message_id: str | None = None
+
+
+_decoder = msgspec.msgpack.Decoder(Result)
+
+
+def seal_result(sealer: Sealer, call: Call, result: Result) -> bytes:
+    return sealer.seal(msgspec.msgpack.encode(result), f"call/{call.id}/result")
+
+
+def open_result(sealer: Sealer, call: Call) -> Result:
+    if call.sealed_result is None:
+        message = "The operation has settled, and its result has since been erased."
+        raise ApiError("result_not_retained", message, operation_id=call.id, state=call.state)
+    return _decoder.decode(sealer.unseal(call.sealed_result, f"call/{call.id}/result"))
+
+
+def seal_message_id(sealer: Sealer, call: Call, message_id: str) -> bytes:
+    return sealer.seal(message_id.encode(), f"call/{call.id}/message-id")
+
+
+def open_message_id(sealer: Sealer, call: Call) -> str | None:
+    if call.sealed_message_id is None:
+        return None
+    return sealer.unseal(call.sealed_message_id, f"call/{call.id}/message-id").decode()
+
+
+def seal_payload(sealer: Sealer, call_id: str, payload: bytes) -> bytes:
+    return sealer.seal(payload, f"call/{call_id}/payload")
+
+
+def open_payload(sealer: Sealer, call_id: str, sealed: bytes) -> bytes:
+    return sealer.unseal(sealed, f"call/{call_id}/payload")
+
+
+def replayable(call: Call, result: Result) -> Result:
+    """`result`, with a notice in the place of any body too large to keep."""
+
+    def shrink(reply: Reply) -> Reply:
+        return reply if len(reply.body) <= REPLAY_BYTES_MAX else body_not_retained(call.id, call.state, reply.status)
+
+    return Result(shrink(result.answer), result.native and shrink(result.native))
+
+
+def body_not_retained(call_id: str, state: str, status: int) -> Reply:
+    done = state == State.SUCCEEDED
+    notice = {
+        "code": "body_not_retained",
+        "message": f"{'Done' if done else 'Refused'}; the reply's body was not retained.",
+        **({} if done else {"retry": "new_key"}),
+        "operation_id": call_id,
+        "state": state,
+    }
+    return json_reply(status, notice, {"onceward-body-retained": "false"})

@@ -1,0 +1,189 @@
+"""A request for a call, from its key to its outcome. Every route that calls out comes through `submit`."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ledger.access.callers import Caller, caller_with_key_id
+from ledger.calls.admission import Admission, Applicant, admit, check_same_request
+from ledger.calls.call import Call
+from ledger.calls.changes import changing
+from ledger.calls.lookup import read_key_holder
+from ledger.calls.results import Outcome, Result, open_result, replayable, seal_payload, seal_result
+from ledger.calls.states import IN_FLIGHT, State
+from ledger.calls.waiting import WaitingRoom, await_outcome
+from ledger.calls.wakeups import Wakeups
+from ledger.retry.claims import CLAIM_WAIT_SECONDS, Claim, release_claim, take_claim
+from ledger.retry.fingerprints import Facts, fingerprint, hash_key
+from ledger.retry.policies import Policy
+from ledger.store.clock import SECOND, new_id
+from ledger.store.database import CommitInDoubtError, UnavailableError
+from ledger.store.store import Store
+from schemas.errors import ApiError, Retry
+
+CLAIM_POLL_SECONDS = (0.01, 0.25)
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A request that has passed validation."""
+
+    payload: bytes = field(repr=False)
+    send_before: int | None = None
+    # For a capture: what the call comes to, given its id.
+    capture: Callable[[str], Outcome] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CallRequest:
+    caller: Caller
+    policy: Policy
+    provider: str
+    key: str | None = field(repr=False)
+    # What the policy's fingerprint names, beyond the caller's application and environment.
+    facts: Facts = field(repr=False)
+    # Not called for a replay, so that a stored answer survives any later change to validation.
+    draft: Callable[[], Draft]
+    authorize: Callable[[Caller], None] = lambda caller: None
+    respond_async: bool = False
+    # How long a duplicate waits for the first request's outcome.
+    wait_seconds: float = 0
+
+
+def key_hash_of(store: Store, caller: Caller, policy: Policy, provider: str, key: str) -> bytes:
+    scope = {"application": caller.application_id, "environment": caller.environment, "provider": provider}
+    return hash_key(store.sealer, policy, scope, key)
+
+
+def submit(store: Store, request: CallRequest) -> Admission:
+    return _Submission(store, request).run()
+
+
+def take_result(store: Store, admission: Admission) -> Result:
+    """The result for this request. Only the first caller gets a body that is too large to keep."""
+    call = admission.call
+    result = open_result(store.sealer, call)
+    kept = replayable(call, result)
+    if admission.is_repeat or kept == result:
+        return kept
+    with suppress(UnavailableError), changing(store) as changes:
+        for current in changes.lock([call.id]).values():
+            if current.sealed_result == call.sealed_result:
+                current.sealed_result = seal_result(store.sealer, call, kept)
+                changes.touch(current)
+    return result
+
+
+class _Submission:
+    def __init__(self, store: Store, request: CallRequest) -> None:
+        self.store, self.request = store, request
+        self.began = time.monotonic()
+        caller, policy = request.caller, request.policy
+        request.authorize(caller)
+        if request.key is None:
+            if policy.key == "required" or caller.requires_key:
+                raise ApiError("idempotency_key_required", "This request needs an idempotency key, and has none.")
+            self.key_hash, self.fingerprint = os.urandom(32), b""
+        else:
+            self.key_hash = key_hash_of(store, caller, policy, request.provider, request.key)
+            facts = {"environment": caller.environment, **request.facts}
+            self.fingerprint = fingerprint(store.sealer, policy, facts, self.key_hash)
+
+    def run(self) -> Admission:
+        holder = self._key_holder()
+        if holder is None or holder.state == State.UNSENT:
+            admission = self._attempt(holder)
+            if not admission.is_repeat:
+                return admission
+            holder = admission.call
+        return Admission(self._await_first_request(holder), is_repeat=True)
+
+    def _key_holder(self) -> Call | None:
+        holder = None if self.request.key is None else read_key_holder(self.store, self.key_hash)
+        if holder is not None:
+            check_same_request(holder, self.fingerprint, self.request.caller.environment)
+        return holder
+
+    def _attempt(self, unsent: Call | None) -> Admission:
+        store = self.store
+        draft = self.request.draft()
+        with store.part(WaitingRoom).seat() as seated:
+            if not seated:
+                raise ApiError("temporarily_unavailable", "Too many requests are waiting here. Nothing was sent.")
+            claim = self._claim()
+            if isinstance(claim, Call):
+                return Admission(claim, is_repeat=True)
+            applicant = self._applicant(draft, claim)
+            # Watching starts first, or a quick worker's wake-up would be missed.
+            with store.part(Wakeups).watch(applicant.call.id, *([unsent.id] if unsent else [])) as bell:
+                admission = self._admit(applicant)
+                if admission.is_repeat or self.request.respond_async:
+                    return admission
+                deadline = self.began + store.settings.wait_seconds
+                return Admission(await_outcome(store, admission.call, bell, deadline), is_repeat=False)
+
+    def _claim(self) -> Claim | Call:
+        """The claim, or the call that its previous holder went on to make."""
+        pause, longest_pause = CLAIM_POLL_SECONDS
+        while (claim := take_claim(self.store, self.key_hash)) is None:
+            if time.monotonic() - self.began > CLAIM_WAIT_SECONDS:
+                message = "Another request with this key is being accepted. Repeat this one shortly."
+                code = self.request.policy.indeterminate_code
+                raise ApiError(code, message, status=409, retry=Retry.SAME_KEY, state="in_progress")
+            time.sleep(pause)
+            pause = min(2 * pause, longest_pause)
+            if (holder := self._key_holder()) and holder.state != State.UNSENT:
+                self._authorize_again()
+                return holder
+        return claim
+
+    def _applicant(self, draft: Draft, claim: Claim) -> Applicant:
+        request, caller = self.request, self.request.caller
+        call = Call(
+            id=new_id(),
+            application_id=caller.application_id,
+            environment=caller.environment,
+            policy=request.policy.name,
+            provider=request.provider,
+            created_at=self.store.now(),
+            retention_ms=(caller.retention_seconds or 0) * SECOND or request.policy.success_retention_ms,
+            key_hash=self.key_hash,
+            fingerprint=self.fingerprint,
+            is_captured=draft.capture is not None,
+            is_async=request.respond_async,
+        )
+        sealed_payload = seal_payload(self.store.sealer, call.id, draft.payload)
+        capture = draft.capture(call.id) if draft.capture else None
+        return Applicant(call, sealed_payload, caller.key_id, request.authorize, claim, draft.send_before, capture)
+
+    def _admit(self, applicant: Applicant) -> Admission:
+        try:
+            return admit(self.store, applicant)
+        except UnavailableError as error:
+            release_claim(self.store, applicant.claim)
+            if not isinstance(error, CommitInDoubtError):
+                raise
+            # With a key, a repeat finds out safely. Without one, a repeat could be a second send.
+            message = "The database failed while accepting this request, so it may have been accepted."
+            if self.request.key is not None:
+                raise ApiError("temporarily_unavailable", f"{message} Repeat it under the same key.") from error
+            raise ApiError(
+                "temporarily_unavailable", message, retry=Retry.RECONCILE, operation_id=applicant.call.id
+            ) from error
+
+    def _await_first_request(self, call: Call) -> Call:
+        store, wait_seconds = self.store, min(self.request.wait_seconds, self.store.settings.wait_seconds)
+        if call.state not in IN_FLIGHT or not wait_seconds:
+            return call
+        with store.part(WaitingRoom).seat() as seated, store.part(Wakeups).watch(call.id) as bell:
+            if seated:
+                # It may have settled before the watch began.
+                bell.put(None)
+                call = await_outcome(store, call, bell, self.began + wait_seconds)
+        self._authorize_again()
+        return call
+
+    def _authorize_again(self) -> None:
+        self.request.authorize(caller_with_key_id(self.store, self.request.caller.key_id))

@@ -1,0 +1,60 @@
+"""Holding a request open until its call has an outcome, without using up the threads that others need."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty
+
+from redis import RedisError
+
+from ledger.calls.call import Call
+from ledger.calls.lookup import read_call
+from ledger.calls.recovery import dispatch_again
+from ledger.calls.states import IN_FLIGHT, State
+from ledger.calls.wakeups import Bell
+from ledger.store.database import UnavailableError
+from ledger.store.queues import is_enqueued
+from ledger.store.store import Store
+
+# How late an answer is when its wake-up was lost.
+POLL_SECONDS = 1
+
+
+class WaitingRoom:
+    """One web thread in eight never waits, so replays and health checks always find one."""
+
+    def __init__(self, store: Store) -> None:
+        threads = store.settings.web_threads
+        self._seats = threading.Semaphore(threads - max(threads // 8, 1))
+
+    @contextmanager
+    def seat(self) -> Iterator[bool]:
+        seated = self._seats.acquire(blocking=False)
+        try:
+            yield seated
+        finally:
+            if seated:
+                self._seats.release()
+
+
+def await_outcome(store: Store, call: Call, bell: Bell, deadline: float) -> Call:
+    """The call as it is when it has left flight, or at `deadline` on the monotonic clock."""
+    while call.state in IN_FLIGHT and (remaining := deadline - time.monotonic()) > 0:
+        try:
+            bell.get(timeout=min(POLL_SECONDS, remaining))
+            was_rung = True
+        except Empty:
+            was_rung = False
+        # The call is accepted, so an outage is no reason to stop waiting.
+        with suppress(UnavailableError, RedisError):
+            call = read_call(store, call.id) or call
+            if not was_rung and _is_stranded(store, call):
+                dispatch_again(store, call.id)
+    return call
+
+
+def _is_stranded(store: Store, call: Call) -> bool:
+    if call.state != State.ADMITTED or call.start_after is not None:
+        return False
+    return call.is_too_late_to_start(store.now()) or not is_enqueued(store, call.id)

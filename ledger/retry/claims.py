@@ -1,0 +1,51 @@
+"""Short claims in Redis, so that racing duplicates wait instead of queueing for SQL.
+
+A claim only saves work. It may lapse or be flushed at any moment, and the unique key in SQL still picks one winner.
+"""
+
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from redis import RedisError
+from redis.client import Pipeline
+
+from ledger.store.database import UnavailableError
+from ledger.store.store import Store
+
+CLAIM_WAIT_SECONDS = 5
+# Under the wait, so that a duplicate outlasts the claim of a process that has died.
+CLAIM_TTL_MS = 4000
+
+_RELEASE_IF_OURS = """
+for i, name in ipairs(KEYS) do
+    if redis.call('GET', name) == ARGV[i] then redis.call('DEL', name) end
+end
+"""
+
+
+class Claim(NamedTuple):
+    name: str
+    owner: str
+
+
+def take_claim(store: Store, key_hash: bytes) -> Claim | None:
+    claim = Claim(f"onceward:claim:{key_hash.hex()}", secrets.token_hex(8))
+    try:
+        return claim if store.redis.set(claim.name, claim.owner, nx=True, px=CLAIM_TTL_MS) else None
+    except RedisError as error:
+        raise UnavailableError from error
+
+
+def release_claims(pipeline: Pipeline, claims: Sequence[Claim]) -> None:
+    if claims:
+        names, owners = zip(*claims, strict=True)
+        pipeline.eval(_RELEASE_IF_OURS, len(names), *names, *owners)
+
+
+def release_claim(store: Store, claim: Claim) -> None:
+    with suppress(RedisError):
+        pipeline = store.redis.pipeline(transaction=False)
+        release_claims(pipeline, [claim])
+        pipeline.execute()

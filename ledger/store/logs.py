@@ -1,0 +1,35 @@
+"""JSON logs that hold ids only."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import structlog
+
+log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+def configure_logs() -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.JSONRenderer(),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    # urllib3's warnings quote the URLs and headers of providers' replies.
+    logging.getLogger("urllib3").setLevel(logging.CRITICAL)
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """An exception's type and place. Its message is left out, because it may quote a payload."""
+    frames = traceback.extract_tb(error.__traceback__)[-6:]
+    return {
+        "error": type(error.__cause__ or error).__name__,
+        "at": [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames],
+    }

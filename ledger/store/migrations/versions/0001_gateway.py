@@ -1,0 +1,183 @@
+"""The gateway's tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+def partial_index(name: str, table: str, columns: list[str], where: str, unique: bool = False) -> None:
+    op.create_index(name, table, columns, unique=unique, sqlite_where=sa.text(where), postgresql_where=sa.text(where))
+
+
+def upgrade() -> None:
+    op.create_table(
+        "chore_runs",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("finished_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_chore_runs"),
+    )
+    op.create_table(
+        "organizations",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_organizations"),
+        sa.UniqueConstraint("name", name="uq_organizations_name"),
+    )
+    op.create_table(
+        "wrapped_keys",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("wrapped", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_wrapped_keys"),
+    )
+    op.create_table(
+        "applications",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("organization_id", ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("retention_seconds", sa.Integer(), nullable=True),
+        sa.Column("requires_key", sa.Boolean(), nullable=False),
+        sa.Column("held_at", sa.BigInteger(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["organization_id"], ["organizations.id"], name="fk_applications_organization_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_applications"),
+        sa.UniqueConstraint("name", name="uq_applications_name"),
+    )
+    op.create_table(
+        "audit_entries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("organization_id", ID, nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("sealed_detail", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["organization_id"], ["organizations.id"], name="fk_audit_entries_organization_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_audit_entries"),
+    )
+    op.create_index("ix_audit_entries_organization", "audit_entries", ["organization_id", "id"])
+    op.create_table(
+        "application_keys",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("application_id", ID, nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.LargeBinary(), nullable=True),
+        sa.Column("sealed_verifier", sa.LargeBinary(), nullable=True),
+        sa.Column("grants", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.Column("revoked_at", sa.BigInteger(), nullable=True),
+        sa.CheckConstraint("(kind = 'bearer') = (sealed_verifier IS NULL)", name="only_signing_keys_have_verifiers"),
+        sa.CheckConstraint("(kind = 'bearer') = (token_hash IS NOT NULL)", name="only_bearer_keys_have_tokens"),
+        sa.ForeignKeyConstraint(
+            ["application_id"], ["applications.id"], name="fk_application_keys_application_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_application_keys"),
+        sa.UniqueConstraint("token_hash", name="uq_application_keys_token_hash"),
+    )
+    op.create_table(
+        "calls",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("application_id", ID, nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("policy", sa.Text(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("retention_ms", sa.BigInteger(), nullable=False),
+        sa.Column("key_hash", sa.LargeBinary(), nullable=True),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=True),
+        sa.Column("is_captured", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("events", sa.Integer(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("owner_token", sa.Text(), nullable=True),
+        sa.Column("is_async", sa.Boolean(), nullable=False),
+        sa.Column("was_unknown", sa.Boolean(), nullable=False),
+        sa.Column("start_after", sa.BigInteger(), nullable=True),
+        sa.Column("start_by", sa.BigInteger(), nullable=True),
+        sa.Column("recover_at", sa.BigInteger(), nullable=True),
+        sa.Column("settled_at", sa.BigInteger(), nullable=True),
+        sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.Column("forget_at", sa.BigInteger(), nullable=True),
+        sa.Column("sealed_message_id", sa.LargeBinary(), nullable=True),
+        sa.Column("sealed_result", sa.LargeBinary(), nullable=True),
+        sa.CheckConstraint(
+            "(state IN ('succeeded', 'failed', 'unsent')) = (settled_at IS NOT NULL)", name="settled_calls_have_a_time"
+        ),
+        sa.CheckConstraint(
+            "NOT state IN ('admitted', 'started') OR recover_at IS NOT NULL", name="recovery_sees_calls_in_flight"
+        ),
+        sa.CheckConstraint("state <> 'started' OR owner_token IS NOT NULL", name="started_calls_have_an_owner"),
+        sa.CheckConstraint(
+            "state IN ('admitted', 'started', 'unknown', 'succeeded', 'failed', 'unsent')", name="state_is_known"
+        ),
+        sa.CheckConstraint(
+            "settled_at IS NOT NULL OR (key_hash IS NOT NULL AND expires_at IS NULL)",
+            name="unresolved_calls_keep_their_key",
+        ),
+        sa.ForeignKeyConstraint(
+            ["application_id"], ["applications.id"], name="fk_calls_application_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_calls"),
+    )
+    partial_index(
+        "ix_calls_captured", "calls", ["application_id", "environment", "id"], "is_captured AND key_hash IS NOT NULL"
+    )
+    partial_index("ix_calls_in_flight", "calls", ["application_id", "provider"], "state IN ('admitted', 'started')")
+    partial_index("ix_calls_to_erase", "calls", ["expires_at"], "expires_at IS NOT NULL")
+    partial_index("ix_calls_to_forget", "calls", ["forget_at"], "forget_at IS NOT NULL")
+    partial_index("ix_calls_to_recover", "calls", ["state", "recover_at"], "recover_at IS NOT NULL")
+    partial_index("uq_calls_key", "calls", ["key_hash"], "key_hash IS NOT NULL", unique=True)
+    op.create_table(
+        "vault_entries",
+        sa.Column("application_id", ID, nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("shelf", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sealed_value", sa.LargeBinary(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["application_id"], ["applications.id"], name="fk_vault_entries_application_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("application_id", "environment", "shelf", "name", name="pk_vault_entries"),
+    )
+    op.create_table(
+        "call_events",
+        sa.Column("call_id", ID, nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["call_id"], ["calls.id"], name="fk_call_events_call_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("call_id", "number", name="pk_call_events"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "call_payloads",
+        sa.Column("call_id", ID, nullable=False),
+        sa.Column("sealed_payload", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["call_id"], ["calls.id"], name="fk_call_payloads_call_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("call_id", name="pk_call_payloads"),
+    )
+    op.create_table(
+        "meters",
+        sa.Column("application_id", sa.Text(), nullable=False),
+        sa.Column("allowance", sa.BigInteger(), nullable=True),
+        sa.Column("concurrency", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("application_id", name="pk_meters"),
+    )
+    op.create_table(
+        "usage",
+        sa.Column("application_id", sa.Text(), nullable=False),
+        sa.Column("month", sa.Text(), nullable=False),
+        sa.Column("used", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["application_id"], ["meters.application_id"], name="fk_usage_application_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("application_id", "month", name="pk_usage"),
+    )

@@ -1,0 +1,95 @@
+"""The environment variables that configure a process. docs/settings.md explains each one."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_load, validate
+
+MASTER_KEY_CHARS_MIN = 32
+
+
+class SetupError(Exception):
+    """The process cannot start. The message says what to change, and quotes no secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    database_url: str = field(repr=False)
+    redis_url: str | None = field(repr=False)
+    master_keys: tuple[str, ...] = field(repr=False)
+    host: str
+    port: int
+    provider_timeout_seconds: float
+    recovery_interval_seconds: int
+    wait_seconds: float
+    web_processes: int
+    web_threads: int
+    worker_threads: int
+
+
+def _check_master_keys(value: str) -> None:
+    if any(len(key.strip()) < MASTER_KEY_CHARS_MIN for key in value.split(",")):
+        raise ValidationError(f"Must be at least {MASTER_KEY_CHARS_MIN} characters. `onceward keygen` makes one.")
+
+
+def _count(name: str, default: int, least: int = 1, most: int = 10_000) -> fields.Integer:
+    return fields.Integer(data_key=name, load_default=default, validate=validate.Range(least, most))
+
+
+def _seconds(name: str, default: float, most: float) -> fields.Float:
+    return fields.Float(data_key=name, load_default=default, validate=validate.Range(0.1, most))
+
+
+class SettingsSchema(Schema):
+    class Meta:
+        unknown = EXCLUDE
+
+    database_url = fields.String(
+        data_key="DATABASE_URL",
+        required=True,
+        validate=validate.Regexp(
+            r"sqlite:///(?!:memory:).|postgres(ql)?(\+psycopg)?://",
+            error="Must begin with postgresql://, postgres:// or sqlite:/// and a file's path.",
+        ),
+        error_messages={"required": "Not set, and `onceward up` has left no data to use instead."},
+    )
+    redis_url = fields.String(
+        data_key="REDIS_URL",
+        load_default=None,
+        validate=validate.Regexp(r"(rediss?|unix)://", error="Must begin with redis://, rediss:// or unix://."),
+    )
+    master_keys = fields.String(
+        data_key="ONCEWARD_MASTER_KEY",
+        required=True,
+        validate=_check_master_keys,
+        error_messages={"required": "Not set. For a new database, `onceward keygen` makes one."},
+    )
+    # A dyno is reached only through its router, which cannot connect to loopback.
+    host = fields.String(
+        data_key="ONCEWARD_HOST", load_default=lambda: "0.0.0.0" if "DYNO" in os.environ else "127.0.0.1"
+    )
+    port = _count("PORT", 8000, most=65535)
+    provider_timeout_seconds = _seconds("ONCEWARD_PROVIDER_TIMEOUT_SECONDS", 20, most=600)
+    recovery_interval_seconds = _count("ONCEWARD_RECOVERY_INTERVAL_SECONDS", 60, most=3600)
+    # Common routers give up on a request after 30 s.
+    wait_seconds = _seconds("ONCEWARD_WAIT_SECONDS", 25, most=25)
+    web_processes = _count("WEB_CONCURRENCY", 2, most=256)
+    web_threads = _count("ONCEWARD_WEB_THREADS", 576, least=2)
+    worker_threads = _count("ONCEWARD_WORKER_THREADS", 512)
+
+    @post_load
+    def _settings(self, values: dict[str, Any], **_: Any) -> Settings:
+        values["master_keys"] = tuple(key.strip() for key in values["master_keys"].split(","))
+        return Settings(**values)
+
+
+def load_settings(environment: Mapping[str, str]) -> Settings:
+    try:
+        settings: Settings = SettingsSchema().load(
+            {name: value.strip() for name, value in environment.items() if value}
+        )
+    except ValidationError as error:
+        raise SetupError("\n".join(f"{name}: {causes[0]}" for name, causes in error.messages_dict.items())) from None
+    return settings

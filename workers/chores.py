@@ -1,0 +1,35 @@
+"""Recovery and cleanup: bounded passes, repeated while there is work and time."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from ledger.calls.recovery import dispatch_waiting, doubt_overdue
+from ledger.calls.retention import erase_expired, forget_old
+from ledger.store.health import record_chore_run
+from ledger.store.logs import log
+from ledger.store.store import Store
+
+Pass = Callable[[Store, int], int]
+
+BATCH_ROWS = 500
+# Under the time that a platform allows a process to stop in.
+CHORE_SECONDS_MAX = 20
+
+RECOVERY: Sequence[Pass] = (doubt_overdue, dispatch_waiting)
+CLEANUP: Sequence[Pass] = (erase_expired, forget_old)
+
+
+def run_chore(store: Store, name: str, passes: Sequence[Pass]) -> None:
+    """The passes take turns, so that a long backlog in one does not starve the others."""
+    deadline = time.monotonic() + min(store.settings.recovery_interval_seconds / 2, CHORE_SECONDS_MAX)
+    handled = dict.fromkeys(passes, 0)
+    unfinished = list(passes)
+    while unfinished and time.monotonic() < deadline:
+        for one_pass in tuple(unfinished):
+            rows = one_pass(store, BATCH_ROWS)
+            handled[one_pass] += rows
+            if rows < BATCH_ROWS:
+                unfinished.remove(one_pass)
+    record_chore_run(store, name)
+    if any(handled.values()):
+        log.info(name, **{one_pass.__name__: rows for one_pass, rows in handled.items()})

@@ -1,0 +1,66 @@
+"""The jobs that a worker may run, and the job class that lets it run no others."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from ledger.store.data_dir import find_settings
+from ledger.store.queues import CLEAN_UP, PERFORM_CALL, RECOVER, JsonJob
+from ledger.store.store import Store
+from schemas.names import is_id
+from workers.calls import perform
+from workers.chores import CLEANUP, RECOVERY, run_chore
+
+# By process id, because a stock `rq worker` forks for each job and must not share its parent's connections.
+_stores: dict[int, Store] = {}
+_stores_lock = threading.Lock()
+
+# The rest of a job's hash can make RQ import callbacks and post to URLs.
+_TRUSTED_FIELDS = frozenset(
+    {b"data", b"origin", b"status", b"description", b"timeout", b"result_ttl", b"created_at", b"enqueued_at"}
+)
+
+
+def process_store() -> Store:
+    with _stores_lock:
+        if os.getpid() not in _stores:
+            _stores[os.getpid()] = Store(find_settings())
+        return _stores[os.getpid()]
+
+
+def perform_call(call_id: str) -> None:
+    perform(process_store(), call_id)
+
+
+def recover() -> None:
+    run_chore(process_store(), "recovery", RECOVERY)
+
+
+def clean_up() -> None:
+    run_chore(process_store(), "cleanup", CLEANUP)
+
+
+_ALLOWED: dict[str, Callable[..., None]] = {
+    PERFORM_CALL.function: perform_call,
+    RECOVER.function: recover,
+    CLEAN_UP.function: clean_up,
+}
+
+
+class JobNotAllowedError(Exception):
+    pass
+
+
+class AllowedJob(JsonJob):
+    """Redis is not trusted: whatever a queue holds, this runs one of our functions on ids, or nothing."""
+
+    def restore(self, raw_data: dict[bytes, bytes]) -> Any:
+        return super().restore({name: value for name, value in raw_data.items() if name in _TRUSTED_FIELDS})
+
+    @property
+    def func(self) -> Callable[..., None]:
+        function = _ALLOWED.get(str(self.func_name))
+        if function is None or self.kwargs or not all(isinstance(each, str) and is_id(each) for each in self.args):
+            raise JobNotAllowedError
+        return function

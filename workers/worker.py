@@ -1,0 +1,92 @@
+"""An RQ worker that runs many jobs at once, in threads.
+
+It keeps RQ's queues and job format, and does without its registries, results and retries. They cost some twenty round
+trips a job, and SQL already knows which work is unfinished.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from redis import Redis, RedisError
+from rq import Queue
+
+from ledger.store.logs import describe, log
+from ledger.store.queues import CALLS_QUEUE, CHORES_QUEUE
+from ledger.store.store import Store
+from workers.jobs import AllowedJob
+
+JOBS_PER_FETCH_MAX = 64
+POLL_SECONDS = 1
+CHORE_THREADS = 4
+
+
+def work(store: Store, stop: threading.Event) -> None:
+    """Run jobs until `stop` is set, then finish those that have begun."""
+    # Each queue has its own threads, so that slow providers cannot hold recovery up.
+    runners = (
+        _QueueRunner(store.redis, CALLS_QUEUE, store.settings.worker_threads, keeps_jobs=False),
+        _QueueRunner(store.redis, CHORES_QUEUE, CHORE_THREADS, keeps_jobs=True),
+    )
+    with ThreadPoolExecutor(len(runners)) as pool:
+        for running in [pool.submit(runner.run, stop) for runner in runners]:
+            running.result()
+
+
+class _QueueRunner:
+    def __init__(self, redis: Redis, queue_name: str, threads: int, *, keeps_jobs: bool) -> None:
+        self._redis = redis
+        self._queue_key = Queue(queue_name, redis).key
+        # rq-scheduler enqueues the same stored job again and again.
+        self._keeps_jobs = keeps_jobs
+        self._threads = threads
+        self._free = threads
+        self._freed = threading.Condition()
+
+    def run(self, stop: threading.Event) -> None:
+        with ThreadPoolExecutor(self._threads) as pool:
+            while not stop.is_set():
+                # A job is taken only when a thread is free, so that other workers get the rest.
+                with self._freed:
+                    if not self._freed.wait_for(lambda: self._free, POLL_SECONDS):
+                        continue
+                try:
+                    jobs = self._take(min(self._free, JOBS_PER_FETCH_MAX))
+                except (RedisError, OSError) as error:
+                    log.warning("redis_unavailable", **describe(error))
+                    stop.wait(POLL_SECONDS)
+                    continue
+                with self._freed:
+                    self._free -= len(jobs)
+                for job_id, stored in jobs:
+                    pool.submit(self._perform, job_id, stored)
+
+    def _take(self, most: int) -> list[tuple[str, dict[bytes, bytes]]]:
+        popping = self._redis.pipeline(transaction=False)
+        popping.blpop([self._queue_key], POLL_SECONDS)
+        popping.lpop(self._queue_key, most - 1)
+        first, more = popping.execute()
+        popped: list[bytes] = [*(first or ())[1:], *(more or ())]
+        job_ids = list(dict.fromkeys(job_id.decode("latin-1") for job_id in popped))
+        if not job_ids:
+            return []
+        keys = [AllowedJob.key_for(job_id) for job_id in job_ids]
+        fetching = self._redis.pipeline(transaction=False)
+        for key in keys:
+            fetching.hgetall(key)
+        if not self._keeps_jobs:
+            fetching.delete(*keys)
+        fetched: list[Any] = fetching.execute(raise_on_error=False)
+        return [(job_id, job) for job_id, job in zip(job_ids, fetched, strict=False) if job and isinstance(job, dict)]
+
+    def _perform(self, job_id: str, stored: dict[bytes, bytes]) -> None:
+        try:
+            job = AllowedJob(job_id, self._redis)
+            job.restore(stored)
+            job.perform()
+        except Exception as error:
+            log.error("job_failed", **describe(error))
+        finally:
+            with self._freed:
+                self._free += 1
+                self._freed.notify()
