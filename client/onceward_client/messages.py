@@ -1,0 +1,55 @@
+"""A request to the gateway and its reply, as plain values."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from onceward_client.documents import load_json
+from onceward_client.errors import FixRequestError
+
+KEY_HEADER = "X-GM-Idempotency-Key"
+CREDENTIAL_REQUEST_HEADER = "X-GM-Credential-Request-ID"
+
+_UNSENDABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True, repr=False)
+class Request:
+    """Fixed before the first try, so that every try carries the same key and bytes."""
+
+    method: str
+    # Below the base URL, with its query, already percent-encoded.
+    path: str
+    key: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    # Whether the reply must name an operation, and a repeat without a key would start another.
+    starts_operation: bool = False
+
+    def __post_init__(self) -> None:
+        # A proxy may drop a blank header, which would turn a keyed send into a keyless one.
+        if self.trimmed_key == "" or _UNSENDABLE.search(self.trimmed_key or ""):
+            message = "The idempotency key is blank, or holds a control character or half of a surrogate pair."
+            raise FixRequestError("invalid_idempotency_key", message)
+
+    @property
+    def trimmed_key(self) -> str | None:
+        return None if self.key is None else self.key.strip(" \t")
+
+
+@dataclass(frozen=True, repr=False)
+class Reply:
+    status: int
+    # Names are matched in any case.
+    headers: Mapping[str, str]
+    body: bytes
+
+    @cached_property
+    def document(self) -> Any:
+        return load_json(self.body)
+
+    @property
+    def operation_id(self) -> str | None:
+        return self.headers.get("Operation-Id")
