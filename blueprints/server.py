@@ -1,10 +1,13 @@
 """Serves the application with gunicorn's threaded worker."""
 
 import gc
+import os
+import signal
 import socket
 import struct
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -30,7 +33,16 @@ STALL_SECONDS = 20
 IDLE_CONNECTIONS_MAX = 4096
 
 
+# A SIGTERM that reaches a worker before it has its own handlers would be lost, and stopping would wait it out.
+_hold_sigterm = partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGTERM])
+_let_sigterm_in = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+
 class Worker(ThreadWorker):  # type: ignore[misc]
+    def init_signals(self) -> None:
+        super().init_signals()
+        _let_sigterm_in()
+
     def handle(self, conn: Any) -> Any:
         keep = super().handle(conn)
         if keep is False:
@@ -82,6 +94,7 @@ def serve(settings: Settings, create_app: Callable[[Store], Flask]) -> None:
         def load(self) -> Flask:
             return create_app(Store(settings))
 
+    os.register_at_fork(before=_hold_sigterm, after_in_parent=_let_sigterm_in)
     Server().run()
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import tests.harness.guard.sitecustomize  # noqa: F401
 from tests.fakes.provider import FakeProvider
+from tests.harness.commands import Commands
 from tests.harness.deployment import Deployment
 from tests.harness.rig import Rig
 from tests.harness.servers import PostgresServer, RedisServer, postgres_programs
@@ -95,3 +96,8 @@ def live(tmp_path_factory):
     settings = {"ONCEWARD_PROVIDER_TIMEOUT_SECONDS": "5"}
     with RedisServer() as redis, Deployment(f"sqlite:///{folder}/db", redis, folder, **settings) as deployment:
         yield deployment.start_all()
+
+
+@pytest.fixture
+def cli(rig, monkeypatch):
+    return Commands(rig, monkeypatch)

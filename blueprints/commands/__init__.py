@@ -34,11 +34,9 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         from blueprints.commands.failures import explained
-        from ledger.store.logs import configure_logs
 
         # Whatever a command creates is readable by its owner only.
         os.umask(0o077)
-        configure_logs()
         with explained():
             return super().invoke(ctx)
 

@@ -1,4 +1,4 @@
-"""JSON logs that hold ids only."""
+"""JSON logs, on standard error, that hold ids only."""
 
 import logging
 import sys
@@ -8,22 +8,18 @@ from typing import Any
 
 import structlog
 
-log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+log: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
+    structlog.WriteLogger(sys.stderr),
+    processors=[
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.JSONRenderer(),
+    ],
+    wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
+).bind()
 
-
-def configure_logs() -> None:
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.JSONRenderer(),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
-        cache_logger_on_first_use=True,
-    )
-    # urllib3's warnings quote the URLs and headers of providers' replies.
-    logging.getLogger("urllib3").setLevel(logging.CRITICAL)
+# urllib3's warnings quote the URLs and headers of providers' replies.
+logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
 
 def describe(error: BaseException) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class RedisServer:
         self._folder = Path(tempfile.mkdtemp(prefix="redis-"))
         self.url = f"unix://{self._folder}/socket"
         self.client = Redis.from_url(self.url)
-        self._process = None
+        self.process = None
         self.start()
         return self
 
@@ -46,15 +46,15 @@ class RedisServer:
         shutil.rmtree(self._folder)
 
     def start(self):
-        if self._process is None:
-            self._process = subprocess.Popen(redis_command(self._folder / "socket"), stdout=subprocess.DEVNULL)
+        if self.process is None:
+            self.process = subprocess.Popen(redis_command(self._folder / "socket"), stdout=subprocess.DEVNULL)
             eventually(self._answers)
 
     def stop(self):
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+            self.process = None
 
     def refuse_writes(self, refuse=True):
         self.client.config_set("min-replicas-to-write", int(refuse))
@@ -77,7 +77,7 @@ class PostgresServer:
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(self.folder, self._user)
-        self.port, self._process = free_port(), None
+        self.port, self.process = free_port(), None
         initdb = self._run("initdb", "--username=onceward", "--auth=trust", "--encoding=UTF8", "--no-locale", "-N")
         assert initdb.wait() == 0
         self.start()
@@ -88,15 +88,15 @@ class PostgresServer:
         shutil.rmtree(self.folder)
 
     def start(self):
-        if self._process is None:
-            self._process = self._run("postgres", "-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-N", "200")
+        if self.process is None:
+            self.process = self._run("postgres", "-p", str(self.port), "-h", "127.0.0.1", "-k", "", "-N", "200")
             eventually(self._answers)
 
     def stop(self):
-        if self._process is not None:
-            self._process.send_signal(signal.SIGINT)
-            self._process.wait()
-            self._process = None
+        if self.process is not None:
+            self.process.send_signal(signal.SIGINT)
+            self.process.wait()
+            self.process = None
 
     def url(self, database):
         return f"postgres://onceward@127.0.0.1:{self.port}/{database}"

@@ -1,0 +1,108 @@
+"""python -m bench [--postgres] [--runs N] [--seconds N] [NAME ...]"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sqlalchemy import text
+
+from bench.load import cpu_seconds, drive, memory_megabytes
+from bench.provider import Provider
+from bench.scenarios import SCENARIOS
+from ledger.access.applications import find_application, read_usage
+from ledger.store.data_dir import find_settings
+from ledger.store.store import Store
+from tests.harness.callers import Gateway
+from tests.harness.deployment import PROGRAMS, is_serving
+from tests.harness.servers import PostgresServer, eventually, free_port
+
+COLUMNS = ("per second", "p50 ms", "p99 ms", "CPU µs", "MB")
+
+
+@contextmanager
+def gateway_up(on_postgres):
+    """`onceward up`, with its default settings."""
+    with ExitStack() as stack:
+        folder, gateway = Path(stack.enter_context(tempfile.TemporaryDirectory())), Gateway()
+        os.environ.update(XDG_DATA_HOME=str(folder), ONCEWARD_DATA_DIR=str(folder / "data"), PORT=str(free_port()))
+        for name in ("DATABASE_URL", "REDIS_URL", "ONCEWARD_MASTER_KEY"):
+            os.environ.pop(name, None)
+        gateway.url, gateway.process_ids = f"http://127.0.0.1:{os.environ['PORT']}", []
+        if on_postgres:
+            server = stack.enter_context(PostgresServer())
+            os.environ["DATABASE_URL"] = server.url("postgres")
+            gateway.process_ids.append(server.process.pid)
+        log = stack.enter_context((folder / "log").open("w"))
+        process = stack.enter_context(subprocess.Popen([PROGRAMS / "onceward", "up"], stdout=log, stderr=log))
+        stack.callback(process.terminate)
+        gateway.process_ids.append(process.pid)
+        eventually(lambda: is_serving(gateway.url))
+        gateway.store = Store(find_settings())
+        yield gateway
+
+
+def await_quiet(gateway):
+    unresolved = text("SELECT 1 FROM calls WHERE state IN ('admitted', 'started') LIMIT 1")
+    time.sleep(0.5)
+    eventually(lambda: not gateway.store.database.row(unresolved))
+
+
+def measure(gateway, provider, scenario, app, run, seconds):
+    """One run. It fails unless every answer was a success and the effects add up."""
+
+    def totals():
+        await_quiet(gateway)
+        return provider.count, read_usage(gateway.store, find_application(gateway.store, app.actor, app.name))["used"]
+
+    requests = scenario.requests(app, "replayed" if scenario.replayed_keys else run)
+    (sent_before, charged_before), cpu_before = totals(), cpu_seconds(gateway.process_ids)
+    result = drive(
+        gateway.url, requests, connections=scenario.connections, seconds=seconds, cycle=scenario.replayed_keys
+    )
+    cpu, memory = cpu_seconds(gateway.process_ids) - cpu_before, memory_megabytes(gateway.process_ids)
+    sent_after, charged_after = totals()
+    sent, charged, answered = sent_after - sent_before, charged_after - charged_before, result["requests"]
+    # wrk does not count the requests that are in flight when it stops.
+    expected = range(1) if scenario.replayed_keys else range(answered, answered + scenario.connections + 1)
+    if result["errors"] or sent != charged or charged not in expected:
+        sys.exit(f"{scenario.name}: {answered} answers, {result['errors']} errors, {sent} sent, {charged} charged")
+    return answered / result["seconds"], result["p50_ms"], result["p99_ms"], cpu / answered * 1e6, memory
+
+
+def time_scenario(scenario, provider, options):
+    provider.delay_seconds, provider.body = scenario.provider_ms / 1000, scenario.reply
+    with gateway_up(options.postgres) as gateway:
+        app = gateway.new_app(provider.url)
+        warm_up = scenario.requests(app, "replayed")
+        drive(gateway.url, warm_up, connections=scenario.connections, seconds=3, cycle=scenario.replayed_keys)
+        runs = [measure(gateway, provider, scenario, app, run, options.seconds) for run in range(options.runs)]
+    return [statistics.median(column) for column in zip(*runs, strict=True)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Time the gateway. Needs wrk on PATH.")
+    parser.add_argument("names", nargs="*", help="scenarios to run; all by default")
+    parser.add_argument("--postgres", action="store_true", help="instead of SQLite")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=5)
+    options = parser.parse_args()
+    if not shutil.which("wrk"):
+        parser.error("wrk is not on PATH")
+    if unknown := set(options.names) - {scenario.name for scenario in SCENARIOS}:
+        parser.error(f"no such scenario: {', '.join(unknown)}")
+    provider = Provider()
+    print(f"| Work | Connections | {' | '.join(COLUMNS)} |\n|---|{'--:|' * (len(COLUMNS) + 1)}")
+    for scenario in SCENARIOS:
+        if scenario.name in options.names or not options.names:
+            figures = (f"{each:,.{int(each < 10)}f}" for each in time_scenario(scenario, provider, options))
+            print(f"| {scenario.name} | {scenario.connections} | {' | '.join(figures)} |", flush=True)
+
+
+main()

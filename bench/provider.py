@@ -1,0 +1,44 @@
+"""A provider that costs almost no CPU, answers after a set delay, and counts what it gets."""
+
+import asyncio
+import re
+import threading
+
+_LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
+
+
+class Provider:
+    def __init__(self):
+        self.count = 0
+        self.delay_seconds = 0
+        self.body = b""
+        loop = asyncio.new_event_loop()
+        server = loop.run_until_complete(loop.create_server(lambda: _Connection(self), "127.0.0.1", backlog=2048))
+        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        threading.Thread(target=loop.run_forever, daemon=True).start()
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, provider):
+        self._provider = provider
+        self._head, self._missing = b"", None
+
+    def connection_made(self, transport):
+        self._transport = transport
+
+    def data_received(self, data):
+        if self._missing is None:
+            self._head, found, data = (self._head + data).partition(b"\r\n\r\n")
+            if not found:
+                return
+            self._missing = int(length[1]) if (length := _LENGTH.search(self._head)) else 0
+        self._missing -= len(data)
+        if self._missing <= 0:
+            self._head, self._missing = b"", None
+            self._answer()
+
+    def _answer(self):
+        provider = self._provider
+        provider.count += 1
+        head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(provider.body)
+        asyncio.get_running_loop().call_later(provider.delay_seconds, self._transport.write, head + provider.body)

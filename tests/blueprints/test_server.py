@@ -1,0 +1,92 @@
+"""What only a real server shows: bytes on a socket."""
+
+import base64
+import json
+import socket
+from http.client import HTTPResponse
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+
+from schemas.limits import BODY_BYTES_MAX, MIB
+from tests.fakes.samples import payload
+
+BODY = json.dumps(payload("resend")).encode()
+
+
+@pytest.fixture
+def app(live, provider):
+    return live.new_app(provider.url)
+
+
+def raw(app, *lines, body=BODY, path="/send/resend", length=None):
+    framing = [] if b"Transfer-Encoding: chunked" in lines else [b"Content-Length: %d" % (length or len(body))]
+    head = [f"POST {path} HTTP/1.1\r\nHost: x\r\nauthorization: bearer {app.secret}".encode(), *framing, *lines]
+    with socket.create_connection(("127.0.0.1", urlsplit(app.gateway.url).port), timeout=30) as connection:
+        connection.sendall(b"\r\n".join(head) + b"\r\n\r\n" + body)
+        connection.shutdown(socket.SHUT_WR)
+        response = HTTPResponse(connection)
+        response.begin()
+        return response.status, json.loads(response.read())
+
+
+def test_a_key_header_sent_twice_and_then_once_is_one_send(app, provider):
+    twice, once = raw(app, b"Idempotency-Key: a,b", b"idempotency-key: a,b"), raw(app, b"IDEMPOTENCY-KEY: a,b")
+
+    assert (twice[0], twice, provider.count) == (200, once, 1)
+
+
+@pytest.mark.parametrize(
+    "lines", [(b"Idempotency-Key: a", b"Idempotency-Key: b"), (b"X-GM-Idempotency-Key: a\x01",), (b"Idempotency-Key:",)]
+)
+def test_a_bad_key_header_gets_our_error(app, provider, lines):
+    status, error = raw(app, *lines)
+
+    assert (status, error["code"], provider.count) == (400, "invalid_idempotency_key", 0)
+
+
+def test_a_chunked_body_and_a_utf8_key_work(app):
+    key = "Idempotency-Key: 注文".encode()
+    chunks = b"5\r\n%s\r\n%x\r\n%s\r\n0\r\n\r\n" % (BODY[:5], len(BODY) - 5, BODY[5:])
+
+    chunked = raw(app, key, b"Transfer-Encoding: chunked", body=chunks)
+
+    assert (chunked[0], chunked) == (200, raw(app, key))
+
+
+def test_a_body_cut_short_is_not_sent_as_half_a_message(app, provider):
+    form = urlencode(payload("twilio", "Your code is 123456")).encode()
+    media_type = b"Content-Type: application/x-www-form-urlencoded"
+
+    by_length = raw(app, media_type, body=form[:-3], length=len(form), path="/twilio/sms/send")
+    chunk = b"%x\r\n%s" % (len(form), form[:-3])
+    by_chunks = raw(app, media_type, b"Transfer-Encoding: chunked", body=chunk, path="/twilio/sms/send")
+
+    assert (by_length[0], by_chunks[0], provider.count) == (400, 400, 0)
+
+
+def test_an_oversize_body_is_refused_before_it_arrives(app):
+    status, error = raw(app, body=b"", length=BODY_BYTES_MAX + 1)
+
+    assert (status, error["code"]) == (413, "request_too_large")
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_client_that_sends_an_oversize_body_whole_still_reads_the_refusal(app, chunked):
+    assert app.send(body=b" " * (BODY_BYTES_MAX + MIB), chunked=chunked).status == 413
+
+
+def test_a_ten_megabyte_attachment_is_sent_and_replayed(app, provider):
+    content = base64.b64encode(bytes(range(256)) * (10 * MIB // 256)).decode()
+    email = payload("resend") | {"attachments": [{"filename": "report.pdf", "content": content}]}
+
+    first, again = app.send(body=email), app.send(body=email)
+
+    assert (first.status, again.replayed, provider.count) == (200, True, 1)
+    assert json.loads(provider.requests[0].body)["attachments"][0]["content"] == content
+
+
+def test_malformed_http_gets_our_error_and_stays_out_of_the_log(app, live):
+    status, error = raw(app, b"MARKER-in-a-line-with-no-colon")
+
+    assert (status, error["retry"], "MARKER" in live.log) == (400, "fix_request", False)
