@@ -1,6 +1,7 @@
 """Request bodies as exact values: no number is rounded, and no repeated key is silently dropped."""
 
 import json
+import re
 from collections import Counter
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
@@ -12,6 +13,7 @@ from schemas.errors import ApiError, invalid_field
 from schemas.limits import DOCUMENT_DEPTH_MAX, DOCUMENT_VALUES_MAX, FORM_FIELDS_MAX
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def dump_json(document: Any) -> bytes:
@@ -25,6 +27,7 @@ def load_json(stored: bytes) -> Any:
 
 def parse_json(body: bytes, charset: str = "utf-8") -> Any:
     """Read a caller's JSON. Fractions come back as `Decimal`."""
+    _check_size(body)
     try:
         # Given bytes, the json module itself copes with a byte-order mark and with UTF-16.
         text = body if charset == "utf-8" else body.decode(charset).removeprefix("\ufeff")
@@ -38,7 +41,7 @@ def parse_json(body: bytes, charset: str = "utf-8") -> Any:
         raise _too_deep() from None
     except (ValueError, InvalidOperation):
         raise ApiError("invalid_json", "The body holds a number with too many digits.") from None
-    _check_bounds(document)
+    _check_contents(document)
     return document
 
 
@@ -64,17 +67,24 @@ def _constant(name: str) -> NoReturn:
     raise ApiError("invalid_json", f"The body is not valid JSON: {name} is not a JSON number.")
 
 
-def _check_bounds(document: Any) -> None:
-    level, values = [("body", document)], 0
+def _check_size(body: bytes) -> None:
+    """Before parsing, which takes some fifty times the memory of a body made of brackets."""
+
+    def has_too_many(text: bytes) -> bool:
+        return len(text) > DOCUMENT_VALUES_MAX and sum(map(text.count, b",[{")) > DOCUMENT_VALUES_MAX
+
+    if has_too_many(body) and has_too_many(_STRING.sub(b"", body, count=2 * DOCUMENT_VALUES_MAX)):
+        raise ApiError("invalid_json", f"The body holds more than {DOCUMENT_VALUES_MAX:,} values.")
+
+
+def _check_contents(document: Any) -> None:
+    level = [("body", document)]
     for _ in range(DOCUMENT_DEPTH_MAX + 1):
         below: list[tuple[str, Any]] = []
         for name, value in level:
             if not (name.isascii() and (type(value) is not str or value.isascii())):
                 _check_encodable(name, value)
             if type(value) in (dict, list):
-                values += len(value)
-                if values > DOCUMENT_VALUES_MAX:
-                    raise ApiError("invalid_json", f"The body holds more than {DOCUMENT_VALUES_MAX:,} values.")
                 below += value.items() if type(value) is dict else [(name, item) for item in value]
         if not below:
             return

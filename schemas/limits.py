@@ -5,7 +5,7 @@ MIB = 1024 * 1024
 # A 10 MiB attachment is 13.4 MiB in base64, and 18.3 MiB inside a raw MIME message that is encoded again.
 BODY_BYTES_MAX = 20 * MIB
 DOCUMENT_DEPTH_MAX = 32
-DOCUMENT_VALUES_MAX = 100_000
+DOCUMENT_VALUES_MAX = 500_000
 FORM_FIELDS_MAX = 1_000
 KEY_BYTES_MAX = 255
 # SES, Postmark and Resend all stop here.

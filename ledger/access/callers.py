@@ -2,7 +2,8 @@
 
 import hashlib
 import hmac
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 from cryptography.exceptions import InvalidSignature
@@ -11,7 +12,6 @@ from sqlalchemy import Connection, bindparam, select
 
 from ledger.access.audit import Actor
 from ledger.access.tables import application_keys, applications
-from ledger.store.database import AnyRow
 from ledger.store.store import Store
 from schemas.errors import ApiError
 from schemas.names import HMAC_SHA256, is_name
@@ -59,12 +59,12 @@ def token_hash(store: Store, token: str) -> bytes:
 
 
 def caller_with_token(store: Store, token: str) -> Caller:
-    return _live(store, store.database.row(_BY_TOKEN, {"token_hash": token_hash(store, token)}))
+    return _live(store, store.database.values(_BY_TOKEN, {"token_hash": token_hash(store, token)}))
 
 
 def caller_with_key_id(store: Store, key_id: str) -> Caller:
     """A key id proves nothing: the caller must have been verified already, or `verify_signature` must follow."""
-    return _live(store, store.database.row(_BY_ID, {"key_id": key_id}) if is_name(key_id) else None)
+    return _live(store, store.database.values(_BY_ID, {"key_id": key_id}) if is_name(key_id) else None)
 
 
 def verify_signature(store: Store, caller: Caller, signed: bytes, signature: bytes) -> None:
@@ -92,7 +92,7 @@ class LockedCallers:
         return _live(self._store, self._rows.get(key_id))
 
 
-def _live(store: Store, row: AnyRow | None) -> Caller:
+def _live(store: Store, row: Sequence[Any] | None) -> Caller:
     if row is not None:
         caller = Caller(*row)
         if caller.expires_at is None or store.now() < caller.expires_at:

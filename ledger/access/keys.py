@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from sqlalchemy import Connection, Select, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from ledger.access.applications import find_application
 from ledger.access.audit import Actor, audit
 from ledger.access.callers import token_hash
 from ledger.access.tables import application_keys, applications
 from ledger.store.clock import SECOND, iso
-from ledger.store.database import AnyRow
+from ledger.store.database import AnyRow, AnySelect
 from ledger.store.store import Store
 from schemas.capabilities import check_capability
 from schemas.errors import ApiError, invalid_field
@@ -112,14 +112,14 @@ def _issue(
     return {"key_id": key_id, "secret": secret}
 
 
-def _own_keys(actor: Actor) -> Select[*tuple[Any, ...]]:
-    query: Select[*tuple[Any, ...]] = select(application_keys, applications.c.name.label("application"))
+def _own_keys(actor: Actor) -> AnySelect:
+    query: AnySelect = select(application_keys, applications.c.name.label("application"))
     return query.join_from(application_keys, applications).where(
         applications.c.organization_id == actor.organization_id
     )
 
 
-def _own_key(actor: Actor, key_id: str) -> Select[*tuple[Any, ...]]:
+def _own_key(actor: Actor, key_id: str) -> AnySelect:
     return _own_keys(actor).where(application_keys.c.id == check_name("key", key_id))
 
 

@@ -1,5 +1,6 @@
 """Sealed values kept for an application, each for exactly one environment."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, select, text
@@ -8,7 +9,6 @@ from ledger.access.applications import find_application
 from ledger.access.audit import Actor, audit
 from ledger.access.tables import vault_entries
 from ledger.store.clock import iso
-from ledger.store.database import AnyRow
 from ledger.store.store import Store
 from schemas.accounts import Account
 from schemas.documents import dump_json, load_json
@@ -63,12 +63,12 @@ def list_entries(store: Store, actor: Actor, application: str, shelf: Shelf) -> 
 
 def read_entry(store: Store, address: Address, connection: Connection | None = None) -> Any:
     """None when there is no entry."""
-    row: AnyRow | None
+    row: Sequence[Any] | None
     if connection is None:
-        row = store.database.row(_READ, address._asdict())
+        row = store.database.values(_READ, address._asdict())
     else:
         row = connection.execute(_READ, address._asdict()).first()
-    return row and load_json(store.sealer.unseal(row.sealed_value, _identity(address)))
+    return row and load_json(store.sealer.unseal(row[0], _identity(address)))
 
 
 def read_account(store: Store, address: Address, connection: Connection | None = None) -> Account | None:

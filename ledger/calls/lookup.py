@@ -24,12 +24,12 @@ _HISTORY = (
 
 
 def read_call(store: Store, call_id: str) -> Call | None:
-    row = store.database.row(_BY_ID, {"id": call_id})
+    row = store.database.values(_BY_ID, {"id": call_id})
     return None if row is None else Call(*row)
 
 
 def read_key_holder(store: Store, key_hash: bytes) -> Call | None:
-    row = store.database.row(_BY_KEY, {"key_hash": key_hash})
+    row = store.database.values(_BY_KEY, {"key_hash": key_hash})
     return call if row is not None and (call := Call(*row)).holds_key(store.now()) else None
 
 
@@ -57,7 +57,7 @@ def summarize_call(store: Store, call: Call) -> dict[str, Any]:
         "kind": call.policy,
         "provider": call.provider,
         "environment": call.environment,
-        "captured": call.is_captured,
+        "captured": bool(call.is_captured),
         "attempts": call.attempt,
         "message_id": open_message_id(store.sealer, call),
         "key_held": call.holds_key(store.now()),

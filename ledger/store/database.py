@@ -3,10 +3,10 @@
 import fcntl
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Executable, Row, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, Executable, Row, Select, create_engine, event, exc, make_url
 
 from schemas.settings import SetupError
 
@@ -18,6 +18,7 @@ READ_CONNECTIONS = 8
 WRITE_CONNECTIONS = 4
 
 AnyRow = Row[*tuple[Any, ...]]
+AnySelect = Select[*tuple[Any, ...]]
 
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
@@ -38,6 +39,7 @@ class Database:
             raise SetupError("DATABASE_URL: Not a valid URL.") from None
         self._sqlite_path = url.database if url.get_backend_name() == "sqlite" else None
         self._turn = threading.Lock()
+        self._sql: dict[AnySelect, str] = {}
         connect = _sqlite_engine if self._sqlite_path else _postgresql_engine
         # Two pools, so that writers who wait for a lock never keep a replay from its read.
         self._reader = connect(url, pool_size=READ_CONNECTIONS, isolation_level="AUTOCOMMIT", pool_reset_on_return=None)
@@ -56,6 +58,17 @@ class Database:
 
     def row(self, statement: Executable, parameters: Mapping[str, Any] | None = None) -> AnyRow | None:
         return next(iter(self.rows(statement, parameters)), None)
+
+    def values(self, statement: AnySelect, parameters: Mapping[str, Any]) -> Sequence[Any] | None:
+        """`row`, at a fifth of the cost, for a module's constant statement. SQLite's booleans stay 0 and 1."""
+        if statement not in self._sql:
+            self._sql[statement] = str(statement.compile(self._reader))
+        with suppress(self._reader.dialect.loaded_dbapi.Error, *_OUTAGES):
+            with closing(self._reader.raw_connection()) as connection:
+                found: list[Sequence[Any]] = connection.execute(self._sql[statement], parameters).fetchall()
+            return found[0] if found else None
+        # The general path knows which failures are outages, and replaces dead connections.
+        return self.row(statement, parameters)
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -94,7 +107,7 @@ class Database:
 def _sqlite_engine(url: URL, **options: Any) -> Engine:
     connect_args = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}
     set_up = ["PRAGMA journal_mode=WAL", "PRAGMA synchronous=FULL", "PRAGMA foreign_keys=ON"]
-    return _engine(url, connect_args, set_up, options)
+    return _engine(url, connect_args, set_up, options | {"paramstyle": "named"})
 
 
 def _postgresql_engine(url: URL, **options: Any) -> Engine:

@@ -57,6 +57,10 @@ def test_numbers_compare_exactly_and_reach_the_provider_unrounded(app, provider)
     assert app.send(body=templated(b'{"id":9007199254740992,"total":10.50}')).status == 409
 
 
+def test_commas_inside_text_do_not_count_as_values(app):
+    assert app.send(text='",[' * DOCUMENT_VALUES_MAX).status == 200
+
+
 def test_a_nul_character_is_kept(app, provider):
     assert app.send(text="a\u0000b").status == 200
     assert json.loads(provider.requests[0].body)["text"] == "a\u0000b"
@@ -76,7 +80,7 @@ def test_a_nul_character_is_kept(app, provider):
         (b'{"n":1e99999999999999999999}', {}, 400, "too many digits"),
         (b'{"a":' * (DOCUMENT_DEPTH_MAX + 1) + b"1" + b"}" * (DOCUMENT_DEPTH_MAX + 1), {}, 400, "nested more than"),
         (b"[" * 50_000, {}, 400, "nested more than"),
-        (b'{"a":[%s0]}' % (b"0," * DOCUMENT_VALUES_MAX), {}, 400, "more than 100,000 values"),
+        (b'{"a":[%s0]}' % (b"0," * DOCUMENT_VALUES_MAX), {}, 400, "more than 500,000 values"),
         (TEXT.encode("latin-1"), {}, 400, "not valid utf-8"),
         (TEXT.encode(), {"Content-Type": "application/json; charset=punycode"}, 415, "charset"),
         (b"\x1f\x8b", {"Content-Encoding": "gzip"}, 415, "uncompressed"),
