@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from schemas.errors import invalid_field
 
+BASE_URL_RULE = "Give an http:// or https:// URL in ASCII, with no password, query or fragment."
+
 # Credential fields that are no secret, and that providers put in their replies.
 _PUBLIC_FIELDS = frozenset({"account_sid", "region", "sender"})
 
@@ -17,16 +19,23 @@ class Account:
     credentials: dict[str, Any] = field(repr=False)
     # Replaces the provider's scheme and host. It has no trailing slash.
     base_url: str | None = None
+    # Where the provider can post this account's events. None without ONCEWARD_PUBLIC_URL.
+    callback_url: str | None = None
 
     @property
     def secrets(self) -> list[str]:
         return [value for name, value in self.credentials.items() if name not in _PUBLIC_FIELDS and type(value) is str]
 
 
-def check_base_url(url: str) -> str:
+def is_base_url(url: str) -> bool:
     with suppress(ValueError):
         parts = urlsplit(url)
         is_plain = re.fullmatch(r"[!-~]+", url) and not re.search(r"[?#\\]", url) and "@" not in parts.netloc
-        if is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url.rstrip("/")
-    raise invalid_field("base-url", "Give an http:// or https:// URL in ASCII, with no password, query or fragment.")
+        return bool(is_plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
+    return False
+
+
+def check_base_url(url: str) -> str:
+    if not is_base_url(url):
+        raise invalid_field("base-url", BASE_URL_RULE)
+    return url.rstrip("/")

@@ -3,9 +3,12 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any
 
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_load, validate
+
+from schemas.accounts import BASE_URL_RULE, is_base_url
 
 MASTER_KEY_CHARS_MIN = 32
 
@@ -21,6 +24,8 @@ class Settings:
     master_keys: tuple[str, ...] = field(repr=False)
     host: str
     port: int
+    public_url: str | None
+    webhook_allow: tuple[IPv4Network | IPv6Network, ...]
     provider_timeout_seconds: float
     recovery_interval_seconds: int
     wait_seconds: float
@@ -32,6 +37,19 @@ class Settings:
 def _check_master_keys(value: str) -> None:
     if any(len(key.strip()) < MASTER_KEY_CHARS_MIN for key in value.split(",")):
         raise ValidationError(f"Must be at least {MASTER_KEY_CHARS_MIN} characters. `onceward keygen` makes one.")
+
+
+def _public_url(value: str) -> str:
+    if not is_base_url(value):
+        raise ValidationError(BASE_URL_RULE)
+    return value.rstrip("/")
+
+
+def _networks(value: str) -> tuple[IPv4Network | IPv6Network, ...]:
+    try:
+        return tuple(ip_network(cidr) for cidr in value.replace(",", " ").split())
+    except ValueError as error:
+        raise ValidationError(f"Give networks such as 10.1.0.0/16, with commas between them: {error}.") from None
 
 
 def _count(name: str, default: int, least: int = 1, most: int = 10_000) -> fields.Integer:
@@ -71,6 +89,8 @@ class SettingsSchema(Schema):
         data_key="ONCEWARD_HOST", load_default=lambda: "0.0.0.0" if "DYNO" in os.environ else "127.0.0.1"
     )
     port = _count("PORT", 8000, most=65535)
+    public_url = fields.Function(data_key="ONCEWARD_PUBLIC_URL", deserialize=_public_url, load_default=None)
+    webhook_allow = fields.Function(data_key="ONCEWARD_WEBHOOK_ALLOW", deserialize=_networks, load_default=())
     provider_timeout_seconds = _seconds("ONCEWARD_PROVIDER_TIMEOUT_SECONDS", 20, most=600)
     recovery_interval_seconds = _count("ONCEWARD_RECOVERY_INTERVAL_SECONDS", 60, most=3600)
     # Common routers give up on a request after 30 s.

@@ -7,15 +7,15 @@ from sqlalchemy import Connection, bindparam, delete, select, text
 
 from ledger.access.applications import find_application
 from ledger.access.audit import Actor, audit
-from ledger.access.tables import vault_entries
+from ledger.access.tables import applications, vault_entries
 from ledger.store.clock import iso
 from ledger.store.store import Store
 from schemas.accounts import Account
 from schemas.documents import dump_json, load_json
 from schemas.errors import ApiError
-from schemas.names import check_name
+from schemas.names import ENVIRONMENTS, check_name, is_name
 
-Shelf = Literal["provider"]
+Shelf = Literal["provider", "upstream", "secret", "db"]
 
 
 class Address(NamedTuple):
@@ -27,6 +27,7 @@ class Address(NamedTuple):
 
 _AT_ADDRESS = [vault_entries.c[column] == bindparam(column) for column in Address._fields]
 _READ = select(vault_entries.c.sealed_value).where(*_AT_ADDRESS)
+_APPLICATION_ID = select(applications.c.id).where(applications.c.name == bindparam("name"))
 _WRITE = text(
     "INSERT INTO vault_entries (application_id, environment, shelf, name, sealed_value, updated_at)"
     " VALUES (:application_id, :environment, :shelf, :name, :sealed_value, :now)"
@@ -71,9 +72,26 @@ def read_entry(store: Store, address: Address, connection: Connection | None = N
     return row and load_json(store.sealer.unseal(row[0], _identity(address)))
 
 
-def read_account(store: Store, address: Address, connection: Connection | None = None) -> Account | None:
-    value = read_entry(store, address, connection)
-    return None if value is None else Account(**value)
+def read_account(
+    store: Store, address: Address, application: str | None = None, connection: Connection | None = None
+) -> Account | None:
+    """Given the application's name, the account has its callback URL too."""
+    value, public_url = read_entry(store, address, connection), store.settings.public_url
+    callback_url = (
+        application and public_url and f"{public_url}/callbacks/{address.name}/{application}/{address.environment}"
+    )
+    return None if value is None else Account(**value, callback_url=callback_url)
+
+
+def find_account(store: Store, application: str, environment: str, provider: str) -> tuple[Address, Account] | None:
+    """The account that a callback's path names. The path comes from a stranger."""
+    if not (is_name(application) and environment in ENVIRONMENTS):
+        return None
+    if row := store.database.values(_APPLICATION_ID, {"name": application}):
+        address = Address(row[0], environment, "provider", provider)
+        if account := read_account(store, address, application):
+            return address, account
+    return None
 
 
 def _identity(address: Address) -> str:

@@ -27,7 +27,7 @@ BACK_OFF_MS_MAX = 10 * MINUTE
 
 _IDS = bindparam("ids", expanding=True, type_=calls.c.id.type)
 _SHARE_APPLICATIONS = (
-    select(applications.c.id, applications.c.held_at)
+    select(applications.c.id, applications.c.name, applications.c.held_at)
     .where(applications.c.id.in_(select(calls.c.application_id).where(calls.c.id.in_(_IDS))))
     .with_for_update(read=True)
 )
@@ -78,7 +78,8 @@ def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
     call_ids = [ticket.call_id for ticket in tickets]
     with changing(store) as changes:
         connection = changes.connection
-        held = {row.id for row in connection.execute(_SHARE_APPLICATIONS, {"ids": call_ids}) if row.held_at is not None}
+        owners = {row.id: row for row in connection.execute(_SHARE_APPLICATIONS, {"ids": call_ids})}
+        held = {row.id for row in owners.values() if row.held_at is not None}
         found = changes.lock(call_ids)
         started = {
             ticket: call
@@ -88,7 +89,7 @@ def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
         rows = connection.execute(_PAYLOADS, {"ids": [call.id for call in started.values()]})
         payloads = {row.call_id: row.sealed_payload for row in rows}
         addresses = set(map(account_address, started.values()))
-        accounts = {address: read_account(store, address, connection) for address in addresses}
+        accounts = {each: read_account(store, each, owners[each.application_id].name, connection) for each in addresses}
         attempts = {
             ticket: Attempt(ticket, call, payloads[call.id], accounts[account_address(call)])
             for ticket, call in started.items()
