@@ -1,6 +1,7 @@
 """What every email and SMS provider offers. A provider builds requests and reads replies, and does no I/O."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Literal
@@ -8,9 +9,12 @@ from typing import Any, ClassVar, Literal
 from marshmallow import Schema
 
 from schemas.accounts import Account
+from schemas.evidence import Evidence
 from schemas.messages import Reply, Request
 
 Payload = dict[str, Any]
+# Makes one request on a provider's behalf, and raises when no reply comes.
+Ask = Callable[[Request], Reply]
 
 
 class Cause(Enum):
@@ -75,3 +79,7 @@ class SendProvider(ABC):
     @abstractmethod
     def imitate(self, payload: Payload, message_id: str | None, now_ms: int) -> Reply:
         """The provider's success reply, for a capture or for a send whose own reply was lost."""
+
+    def search(self, payload: Payload, account: Account, operation_id: str, since_ms: int, ask: Ask) -> list[Evidence]:
+        """Look for a send in the provider's records, by GET alone. Finding nothing proves nothing."""
+        return []
