@@ -91,7 +91,8 @@ class TwilioDialect(Dialect):
     challenge = 'Basic realm="Onceward"'
 
     def token(self, request: Request) -> str | None:
-        login = request.authorization
+        # Werkzeug raises on a login that is not ASCII.
+        login = request.authorization if request.headers.get("Authorization", "").isascii() else None
         return login.password if login is not None and login.type == "basic" else None
 
     def error_fields(self, error: ApiError) -> dict[str, Any]:
