@@ -25,20 +25,30 @@ def classify_reply(request: Request, reply: Reply) -> OncewardError | None:
     """None for a success."""
     status, document = reply.status, reply.document
     is_success = 200 <= status < 300
-    if is_success and (reply.operation_id if request.starts_operation else isinstance(document, dict)):
+    if reply.upstream_state == "succeeded":
         return None
     facts: dict[str, Any] = {
         "status": status,
         "operation_id": reply.operation_id,
         "retry_after": _seconds_until(reply.headers.get("Retry-After", "")),
         "body": document,
+        "headers": reply.headers,
     }
+    # First, because an upstream's body may look like one of the gateway's.
+    if (upstream_state := reply.upstream_state) is not None:
+        kind = _upstream_error(request, upstream_state, status)
+        code = "upstream_failed" if upstream_state == "unknown" else "upstream_refused"
+        message = f"The upstream answered with status {status}. `body` has its reasons."
+        facts["body"] = reply.body if document is None else document
+        return kind(code, message, state=upstream_state, in_doubt=kind is ReconcileError, **facts)
+    if is_success and (reply.operation_id if request.starts_operation else isinstance(document, dict)):
+        return None
     match document:
         case {"code": str(code), "message": str(message), "retry": str(advice)}:
             # Advice from a later gateway gets the reading that cannot cause a duplicate.
             kind, state = _BY_ADVICE.get(advice, ReconcileError), document.get("state")
             # A keyed request also gets `temporarily_unavailable` when the commit that accepts it is in doubt.
-            maybe_committed = code == "temporarily_unavailable" and request.key is not None
+            maybe_committed = code == "temporarily_unavailable" and request.is_deduplicated
             in_doubt = request.starts_operation and (
                 kind is ReconcileError or state == "in_progress" or maybe_committed
             )
@@ -73,12 +83,24 @@ def in_light_of(doubt: OncewardError, latest: OncewardError) -> OncewardError:
         fields=latest.fields,
         retry_after=latest.retry_after,
         body=latest.body,
+        headers=latest.headers,
         in_doubt=True,
     )
 
 
+def _upstream_error(request: Request, state: str, status: int) -> type[OncewardError]:
+    if state not in ("failed", "unsent"):
+        return ReconcileError if request.starts_operation else SameKeyError
+    if request.is_relayed and status == 409:
+        # A provider says this while an earlier request with the key is still running.
+        return ReconcileError
+    if state == "failed" and request.is_deduplicated and request.starts_operation:
+        return NewKeyError
+    return SameKeyError if status == 429 else FixRequestError
+
+
 def _unanswered(request: Request, code: str, message: str, **facts: Any) -> OncewardError:
-    kind = ReconcileError if request.starts_operation and request.key is None else SameKeyError
+    kind = ReconcileError if request.starts_operation and not request.is_deduplicated else SameKeyError
     return kind(code, message, in_doubt=request.starts_operation, **facts)
 
 

@@ -3,20 +3,23 @@
 import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, Unpack
 from urllib.parse import quote, urlencode
 
 from onceward_client.credentials import Credential
 from onceward_client.documents import dump_json
 from onceward_client.errors import ReconcileError, SameKeyError
+from onceward_client.forwards import Content, Relay, aws_request, guard_request, relay_request
 from onceward_client.messages import Request
 from onceward_client.providers import Provider, send_route
-from onceward_client.results import Capture, CapturePage, Operation, SendResult, Usage
+from onceward_client.results import Capture, CapturePage, Disclosure, Operation, SendResult, UpstreamResult, Usage
 from onceward_client.retries import Budget
 from onceward_client.transport import Transport
 
 # Longer than the 25 s for which the gateway waits on a provider, so that its answer arrives first.
 TIMEOUT_SECONDS = 35
+
+_JSON = {"Content-Type": "application/json"}
 
 
 class Client:
@@ -55,16 +58,55 @@ class Client:
         `key` has no default, because only the caller can name a send in a way that survives its own crash.
         """
         route = send_route(provider)
-        headers = _steering_headers(respond_async, wait, send_before) | {"Content-Type": "application/json"}
+        headers = _steering_headers(respond_async, wait, send_before) | _JSON
         request = Request("POST", route.path, key, headers, dump_json(payload), starts_operation=True)
         reply = self._transport.exchange(request, retry_for)
         return SendResult.from_reply(reply, route.message_id(reply.document))
+
+    def relay(
+        self, provider: Relay, method: str, path: str, *, key: str | None, **content: Unpack[Content]
+    ) -> UpstreamResult:
+        """Call a provider's API with the gateway's credential. `key` goes in the provider's own header."""
+        return self._relay(relay_request(provider, method, path, key, content))
+
+    def relay_aws(self, service: str, operation: str, parameters: Mapping[str, Any]) -> UpstreamResult:
+        """An idempotency token, where the operation has one, is among `parameters`."""
+        return self._relay(aws_request(service, operation, parameters))
+
+    def guard(
+        self,
+        upstream: str,
+        method: str,
+        path: str,
+        *,
+        key: str | None,
+        respond_async: bool = False,
+        wait: float = 0,
+        send_before: datetime | None = None,
+        retry_for: float | None = None,
+        **content: Unpack[Content],
+    ) -> UpstreamResult:
+        """Call a registered upstream, at most once for `key`."""
+        steering = _steering_headers(respond_async, wait, send_before)
+        request = guard_request(upstream, method, path, key, steering, content)
+        return UpstreamResult.from_reply(self._transport.exchange(request, retry_for))
+
+    def secret(self, name: str) -> Disclosure:
+        """Needs a signing key."""
+        return self._disclose("/secrets/get", name)
+
+    def database(self, name: str) -> Disclosure:
+        """Needs a signing key."""
+        return self._disclose("/db/get", name)
 
     def operation(self, operation_id: str) -> Operation:
         return self._operation(operation_id)
 
     def operation_by_key(self, provider: Provider, key: str) -> Operation:
-        return Operation.from_document(self._get(f"/operations/lookup?{urlencode({'provider': provider})}", key))
+        return self._look_up(key, provider=provider)
+
+    def guarded_operation_by_key(self, upstream: str, key: str) -> Operation:
+        return self._look_up(key, upstream=upstream)
 
     def wait_until_settled(self, operation_id: str, *, timeout: float = 60) -> Operation:
         """The operation once it is succeeded, failed or unsent. Raises `ReconcileError` if that is not known."""
@@ -104,6 +146,17 @@ class Client:
 
     def usage(self) -> Usage:
         return Usage.from_document(self._get("/usage"))
+
+    def _relay(self, request: Request) -> UpstreamResult:
+        # Only the caller knows whether the provider would recognise a repeat.
+        return UpstreamResult.from_reply(self._transport.exchange(request, retry_for=0))
+
+    def _disclose(self, path: str, name: str) -> Disclosure:
+        request = Request("POST", path, None, _JSON, dump_json({"name": name}), is_disclosure=True)
+        return Disclosure.from_document(self._transport.exchange(request).document)
+
+    def _look_up(self, key: str, **namespace: str) -> Operation:
+        return Operation.from_document(self._get(f"/operations/lookup?{urlencode(namespace)}", key))
 
     def _operation(self, operation_id: str, retry_for: float | None = None) -> Operation:
         return Operation.from_document(self._get(f"/operations/{quote(operation_id, safe='')}", retry_for=retry_for))

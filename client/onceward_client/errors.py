@@ -20,6 +20,7 @@ class OncewardError(Exception):
         fields: Mapping[str, list[str]] | None = None,
         retry_after: float | None = None,
         body: Any = None,
+        headers: Mapping[str, str] | None = None,
         in_doubt: bool = False,
     ) -> None:
         # Pickle rebuilds an exception from these two, and job queues pickle their failures.
@@ -32,6 +33,7 @@ class OncewardError(Exception):
         self.fields = dict(fields or {})
         self.retry_after = retry_after
         self.body = body
+        self.headers = headers or {}
         self.in_doubt = in_doubt
 
     def __str__(self) -> str:

@@ -1,10 +1,11 @@
 """A request to the gateway and its reply, as plain values."""
 
 import re
+import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from onceward_client.documents import load_json
 from onceward_client.errors import FixRequestError
@@ -27,6 +28,9 @@ class Request:
     body: bytes = b""
     # Whether the reply must name an operation, and a repeat without a key would start another.
     starts_operation: bool = False
+    # The key is then the provider's own, and the gateway passes every repeat on.
+    is_relayed: bool = False
+    is_disclosure: bool = False
 
     def __post_init__(self) -> None:
         # A proxy may drop a blank header, which would turn a keyed send into a keyless one.
@@ -37,6 +41,16 @@ class Request:
     @property
     def trimmed_key(self) -> str | None:
         return None if self.key is None else self.key.strip(" \t")
+
+    @property
+    def is_deduplicated(self) -> bool:
+        return self.key is not None and not self.is_relayed
+
+    def for_one_try(self) -> Self:
+        """The gateway accepts a disclosure's request id once."""
+        if not self.is_disclosure:
+            return self
+        return replace(self, headers={**self.headers, CREDENTIAL_REQUEST_HEADER: secrets.token_hex(16)})
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,3 +67,8 @@ class Reply:
     @property
     def operation_id(self) -> str | None:
         return self.headers.get("Operation-Id")
+
+    @property
+    def upstream_state(self) -> str | None:
+        """Set when the status and body are an upstream's own, and not the gateway's."""
+        return self.headers.get("Onceward-State")

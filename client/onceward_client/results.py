@@ -5,37 +5,61 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any, Literal, Self
 
+from onceward_client.documents import load_json
 from onceward_client.messages import Reply
 
 State = Literal["admitted", "started", "unknown", "succeeded", "failed", "unsent"]
 
 
 @dataclass(frozen=True)
-class SendResult:
+class _CallResult:
     operation_id: str
     replayed: bool
-    captured: bool
     # Accepted under `respond_async`, with the outcome still to come.
     pending: bool
     expires_at: datetime | None
-    message_id: str | None
     status: int
+
+    @staticmethod
+    def _facts(reply: Reply) -> dict[str, Any]:
+        return {
+            "operation_id": reply.headers["Operation-Id"],
+            "replayed": reply.headers.get("Idempotency-Replayed") == "true",
+            "pending": reply.headers.get("Preference-Applied") == "respond-async" and not _is_captured(reply),
+            "expires_at": _time(reply.headers.get("Idempotency-Expires-At")),
+            "status": reply.status,
+        }
+
+
+@dataclass(frozen=True)
+class SendResult(_CallResult):
+    captured: bool
+    message_id: str | None
     # An SMS provider echoes the message, which does not belong in a log.
     body: Any = field(repr=False)
 
     @classmethod
     def from_reply(cls, reply: Reply, message_id: str | None) -> Self:
-        captured = reply.headers.get("Onceward-Captured") == "true"
-        return cls(
-            operation_id=reply.headers["Operation-Id"],
-            replayed=reply.headers.get("Idempotency-Replayed") == "true",
-            captured=captured,
-            pending=reply.headers.get("Preference-Applied") == "respond-async" and not captured,
-            expires_at=_time(reply.headers.get("Idempotency-Expires-At")),
-            message_id=message_id,
-            status=reply.status,
-            body=reply.document,
-        )
+        return cls(**cls._facts(reply), captured=_is_captured(reply), message_id=message_id, body=reply.document)
+
+
+@dataclass(frozen=True)
+class UpstreamResult(_CallResult):
+    """The answer of a relay's provider or of a guarded upstream."""
+
+    # False on the replay of a reply that was too large to keep, when `body` is the gateway's notice.
+    body_retained: bool
+    headers: Mapping[str, str] = field(repr=False)
+    body: bytes = field(repr=False)
+
+    @classmethod
+    def from_reply(cls, reply: Reply) -> Self:
+        body_retained = reply.headers.get("Onceward-Body-Retained") != "false"
+        return cls(**cls._facts(reply), body_retained=body_retained, headers=reply.headers, body=reply.body)
+
+    def json(self) -> Any:
+        """None if the body is not JSON."""
+        return load_json(self.body)
 
 
 @dataclass(frozen=True)
@@ -94,6 +118,16 @@ class Usage(_Record):
     month: str
     used: int
     allowance: int | None
+
+
+@dataclass(frozen=True)
+class Disclosure(_Record):
+    name: str
+    value: str = field(repr=False)
+
+
+def _is_captured(reply: Reply) -> bool:
+    return reply.headers.get("Onceward-Captured") == "true"
 
 
 def _read(name: str, value: Any) -> Any:

@@ -29,7 +29,8 @@ class Transport:
         self._pools.clear()
 
     def exchange(self, request: Request, retry_for: float | None = None) -> Reply:
-        return retrying(lambda: self._try_once(request), self._retry_for if retry_for is None else retry_for)
+        seconds = self._retry_for if retry_for is None else retry_for
+        return retrying(lambda: self._try_once(request.for_one_try()), seconds)
 
     def _try_once(self, request: Request) -> Reply:
         # urllib3 normalises what it sends, so the normal form is what gets signed.
