@@ -12,10 +12,20 @@ if TYPE_CHECKING:
 
 def create_app(store: "Store") -> "Flask":
     from blueprints import health
-    from blueprints.gateway import operations, sdk, sends
+    from blueprints.gateway import disclosures, forwards, operations, sdk, sends
     from blueprints.web import build_app
 
-    return build_app(store, [sends.blueprint, sdk.blueprint, operations.blueprint, health.blueprint])
+    return build_app(
+        store,
+        [
+            sends.blueprint,
+            sdk.blueprint,
+            forwards.blueprint,
+            disclosures.blueprint,
+            operations.blueprint,
+            health.blueprint,
+        ],
+    )
 
 
 def main() -> None:

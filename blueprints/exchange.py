@@ -17,13 +17,18 @@ _BODY = "onceward.body"
 _CHARSETS = frozenset({"us-ascii", "iso-8859-1", "latin1", "windows-1252", "utf-16", "utf-16le", "utf-16be"})
 
 
+class _Response(Response):
+    # An upstream's reply that has no media type is passed on without one.
+    default_mimetype = None
+
+
 def current_store() -> Store:
     store: Store = current_app.extensions["onceward"]
     return store
 
 
 def respond(reply: Reply, headers: dict[str, str] | None = None) -> Response:
-    return Response(reply.body, reply.status, reply.headers | (headers or {}) | {"cache-control": "no-store"})
+    return _Response(reply.body, reply.status, reply.headers | (headers or {}) | {"cache-control": "no-store"})
 
 
 def respond_json(document: Any, headers: dict[str, str] | None = None) -> Response:

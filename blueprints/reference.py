@@ -1,6 +1,6 @@
 """Pieces of the OpenAPI document that routes share, and the page that shows it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from flask import Response
@@ -26,7 +26,7 @@ View = Callable[..., Response]
 
 
 def route(
-    blueprint: Blueprint, method: str, path: str, endpoint: str | None = None, **operation: Any
+    blueprint: Blueprint, methods: str | Sequence[str], path: str, endpoint: str | None = None, **operation: Any
 ) -> Callable[[View], View]:
     """Add a view, described by the fields of an OpenAPI operation.
 
@@ -34,7 +34,9 @@ def route(
     """
 
     def add(view: View) -> View:
-        blueprint.route(path, methods=[method], endpoint=endpoint)(blueprint.doc(**operation)(view))
+        blueprint.route(path, methods=[methods] if isinstance(methods, str) else methods, endpoint=endpoint)(
+            blueprint.doc(**operation)(view)
+        )
         return view
 
     return add

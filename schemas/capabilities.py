@@ -1,17 +1,64 @@
-"""What an application key can be granted, beyond sending and reading its own environment."""
+"""What an application key can be granted beyond sending and reading, and what each grant permits."""
 
 import re
+from urllib.parse import unquote
 
-from schemas.errors import invalid_field
+from schemas.errors import ApiError, invalid_field
 from schemas.names import NAME
 
-RELAYS = ("stripe", "square", "paypal", "aws", "cloudflare")
+RESOLVE = "resolve"
 
-_GRAMMAR = re.compile(rf"resolve|relay:({'|'.join(RELAYS)})|(guard|secret|db):{NAME}")
+_ROUTE = r"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|\*):(?=/)(/(\*|[^\s/*?#]*))*(/\*\*)?"
+_GRAMMAR = re.compile(
+    rf"{RESOLVE}|(secret|db):{NAME}"
+    rf"|(guard:{NAME}|relay:(stripe|square|paypal|cloudflare))(:{_ROUTE})?"
+    r"|relay:(stripe|square|paypal|cloudflare):header:[A-Za-z0-9-]+"
+    r"|relay:aws(:[a-z0-9-]+:[A-Z][A-Za-z0-9]*)?"
+)
+_FORMS = (
+    "relay:PROVIDER or guard:NAME, alone or with :METHOD:/path; relay:PROVIDER:header:NAME; "
+    "relay:aws:SERVICE:Operation; secret:NAME; db:NAME; resolve"
+)
 
 
 def check_capability(capability: str) -> str:
-    if not _GRAMMAR.fullmatch(capability):
-        forms = f"relay:PROVIDER ({', '.join(RELAYS)}), guard:NAME, secret:NAME, db:NAME or resolve"
-        raise invalid_field("allow", f"{capability!r} is not a capability. Use {forms}.")
+    if not (capability.isprintable() and _GRAMMAR.fullmatch(capability)):
+        raise invalid_field("allow", f"{capability!r} is not a capability. The forms are: {_FORMS}.")
     return capability
+
+
+def require(grants: str, capability: str) -> None:
+    """`grants` holds one capability a line."""
+    if capability not in grants.splitlines():
+        raise _forbidden(capability)
+
+
+def require_header(grants: str, subject: str, header: str) -> None:
+    require(grants.lower(), f"{subject}:header:{header}".lower())
+
+
+def require_route(grants: str, subject: str, method: str, path: str) -> None:
+    """`subject` alone permits every route."""
+    for grant in grants.splitlines():
+        if grant == subject:
+            return
+        if grant.startswith(f"{subject}:"):
+            granted_method, _, pattern = grant.removeprefix(f"{subject}:").partition(":")
+            if granted_method in ("*", method) and _matches(pattern, path):
+                return
+    raise _forbidden(f"{subject}, or one that covers this method and path")
+
+
+def _matches(pattern: str, path: str) -> bool:
+    """`*` is one segment, and a final `**` is any number."""
+    # Decoded first, so that an escaped slash cannot pass two segments off as one.
+    wanted, given = (unquote(each).removesuffix("/").split("/") for each in (pattern, path))
+    if wanted[-1] == "**":
+        wanted, given = wanted[:-1], given[: len(wanted) - 1]
+    return len(wanted) == len(given) and all(
+        want == have or (want == "*" and have) for want, have in zip(wanted, given, strict=True)
+    )
+
+
+def _forbidden(capability: str) -> ApiError:
+    return ApiError("forbidden", f"This key lacks the capability {capability}.")

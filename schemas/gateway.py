@@ -3,7 +3,7 @@
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 
 from schemas.errors import CODES, Retry
-from schemas.names import ENVIRONMENTS, is_id
+from schemas.names import ENVIRONMENTS, NAME, is_id
 
 STATES = ("admitted", "started", "unknown", "succeeded", "failed", "unsent")
 
@@ -45,6 +45,7 @@ class HistoryLineSchema(Schema):
     event = fields.String(required=True)
     attempt = fields.Integer(required=True)
     reason = fields.String(required=True, allow_none=True)
+    detail = fields.Dict()
 
 
 class OperationSchema(AcceptedSchema):
@@ -59,6 +60,8 @@ class OperationSchema(AcceptedSchema):
     created_at = _time()
     settled_at = _time(optional=True)
     expires_at = _time(optional=True)
+    label = fields.String(required=True, allow_none=True)
+    contradicted = fields.Boolean(required=True)
     history = fields.List(fields.Nested(HistoryLineSchema))
 
 
@@ -74,6 +77,14 @@ class CaptureSchema(Schema):
 class CapturePageSchema(Schema):
     captures = fields.List(fields.Nested(CaptureSchema), required=True)
     next = fields.String(required=True, allow_none=True)
+
+
+class DisclosureSchema(Schema):
+    name = fields.String(required=True, validate=validate.Regexp(rf"{NAME}\Z", error="Not a valid name."))
+
+
+class DisclosedSchema(DisclosureSchema):
+    value = fields.String(required=True)
 
 
 class UsageSchema(Schema):

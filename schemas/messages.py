@@ -1,5 +1,6 @@
 """HTTP messages as plain values, so that providers can build and read them without I/O."""
 
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -29,3 +30,23 @@ def json_reply(status: int, document: Any, headers: dict[str, str] | None = None
 
 def error_reply(error: ApiError) -> Reply:
     return json_reply(error.status, error.body(), error.headers())
+
+
+class Forward(msgspec.Struct, frozen=True):
+    """A caller's request to a relay or a guarded upstream. It is stored, so a field is never renamed."""
+
+    method: str
+    # Both exactly as they were sent. The path lies below the provider's base, and is empty or begins with "/".
+    path: str
+    query: str
+    # Only those that are passed on, in lower case.
+    headers: dict[str, str]
+    body: bytes
+
+    def to(self, base_url: str, own_headers: dict[str, str]) -> Request:
+        headers = self.headers | {name.lower(): value for name, value in own_headers.items()}
+        return Request(self.method, base_url + self.path + (self.query and f"?{self.query}"), headers, self.body)
+
+
+def keep_headers(reply: Reply, allowed: Container[str]) -> Reply:
+    return Reply(reply.status, {name: value for name, value in reply.headers.items() if name in allowed}, reply.body)

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Callable, Sequence
 
-from ledger.calls.recovery import dispatch_waiting, doubt_overdue
+from ledger.calls.recovery import dispatch_searches, dispatch_waiting, doubt_overdue
 from ledger.calls.retention import erase_expired, forget_old
+from ledger.deliveries.outbox import dispatch_deliveries, forget_deliveries
 from ledger.store.health import record_chore_run
 from ledger.store.logs import log
 from ledger.store.store import Store
@@ -15,8 +16,14 @@ BATCH_ROWS = 500
 # Under the time that a platform allows a process to stop in.
 CHORE_SECONDS_MAX = 20
 
-RECOVERY: Sequence[Pass] = (doubt_overdue, dispatch_waiting)
-CLEANUP: Sequence[Pass] = (erase_expired, forget_old)
+
+def search_for_evidence(store: Store, limit: int) -> int:
+    """Sets its own pace, so it never asks for a second turn."""
+    return min(dispatch_searches(store), limit - 1)
+
+
+RECOVERY: Sequence[Pass] = (doubt_overdue, dispatch_waiting, dispatch_deliveries, search_for_evidence)
+CLEANUP: Sequence[Pass] = (erase_expired, forget_old, forget_deliveries)
 
 
 def run_chore(store: Store, name: str, passes: Sequence[Pass]) -> None:

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ledger.store.data_dir import find_settings
-from ledger.store.queues import CLEAN_UP, PERFORM_CALL, RECOVER, JsonJob
+from ledger.store.queues import CLEAN_UP, DELIVER, PERFORM_CALL, RECOVER, SEARCH, JsonJob
 from ledger.store.store import Store
 from schemas.names import is_id
 from workers.calls import perform
 from workers.chores import CLEANUP, RECOVERY, run_chore
+from workers.deliveries import deliver_event
+from workers.searches import search_provider
 
 # By process id, because a stock `rq worker` forks for each job and must not share its parent's connections.
 _stores: dict[int, Store] = {}
@@ -33,6 +35,14 @@ def perform_call(call_id: str) -> None:
     perform(process_store(), call_id)
 
 
+def deliver(delivery_id: str) -> None:
+    deliver_event(process_store(), delivery_id)
+
+
+def search(call_id: str) -> None:
+    search_provider(process_store(), call_id)
+
+
 def recover() -> None:
     run_chore(process_store(), "recovery", RECOVERY)
 
@@ -43,6 +53,8 @@ def clean_up() -> None:
 
 _ALLOWED: dict[str, Callable[..., None]] = {
     PERFORM_CALL.function: perform_call,
+    DELIVER.function: deliver,
+    SEARCH.function: search,
     RECOVER.function: recover,
     CLEAN_UP.function: clean_up,
 }

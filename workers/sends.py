@@ -1,10 +1,20 @@
 """Turns a provider's verdict on an email or SMS into the outcome and the answer that are stored."""
 
-from ledger.calls.results import Outcome, Result
+from functools import partial
+
+from ledger.calls.call import Call
+from ledger.calls.results import Outcome, Result, body_not_retained
 from ledger.calls.states import State
+from ledger.retry.policies import EMAIL, SMS
+from ledger.store.store import Store
+from schemas.accounts import Account
+from schemas.documents import load_json
 from schemas.errors import ApiError
-from schemas.messages import Reply, json_reply
+from schemas.messages import Reply, json_reply, keep_headers
+from workers.errand import Errand
+from workers.providers import SEND_PROVIDERS
 from workers.providers.base import Accepted, Cause, Payload, Refused, SendProvider
+from workers.providers.relays.base import Ask
 
 _REFUSAL_STATUS = {Cause.REQUEST: 422, Cause.RATE_LIMIT: 429, Cause.CREDENTIALS: 502}
 _REFUSAL_REASON = {Cause.REQUEST: "refused", Cause.RATE_LIMIT: "rate_limited", Cause.CREDENTIALS: "bad_credentials"}
@@ -13,10 +23,24 @@ _ALWAYS_KEPT = frozenset({"content-type", "retry-after"})
 RETRY_AFTER_SECONDS = "1"
 
 
+def send_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> Errand:
+    provider = SEND_PROVIDERS[call.provider]
+    request = provider.build(load_json(payload), account, call.id)
+    return Errand(request, account.secrets, partial(conclude_send, provider, call.id))
+
+
+def proven_send(store: Store, call: Call, payload: bytes | None, message_id: str | None) -> Outcome:
+    """What a call replays as when it is known to have succeeded, though its own reply never came."""
+    if call.policy not in (EMAIL.name, SMS.name):
+        return Outcome(State.SUCCEEDED, result=Result(body_not_retained(call.id, State.SUCCEEDED, 200)))
+    provider = SEND_PROVIDERS[call.provider]
+    native = provider.imitate(load_json(payload or b"{}"), message_id, call.created_at)
+    return _success(provider, call.id, message_id, native, "proven")
+
+
 def conclude_send(provider: SendProvider, call_id: str, reply: Reply) -> Outcome:
     verdict = provider.classify(reply)
-    kept = _ALWAYS_KEPT | provider.kept_headers
-    native = Reply(reply.status, {name: value for name, value in reply.headers.items() if name in kept}, reply.body)
+    native = keep_headers(reply, _ALWAYS_KEPT | provider.kept_headers)
     if isinstance(verdict, Accepted):
         return _success(provider, call_id, verdict.message_id, native, "accepted")
     if isinstance(verdict, Refused):

@@ -17,6 +17,9 @@ _COMMANDS = {
     "apps": "apps",
     "keys": "keys",
     "providers": "providers",
+    "upstreams": "vault",
+    "secrets": "vault",
+    "databases": "vault",
     "orgs": "records",
     "audit": "records",
 }

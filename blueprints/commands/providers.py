@@ -13,8 +13,9 @@ from ledger.store.store import Store
 from schemas.accounts import check_base_url
 from schemas.names import PRODUCTION
 from workers.providers import SEND_PROVIDERS
+from workers.providers.relays import RELAYS
 
-_CREDENTIALS = {name: provider.credentials_schema for name, provider in SEND_PROVIDERS.items()}
+_CREDENTIALS = {name: each.credentials_schema for kind in (SEND_PROVIDERS, RELAYS) for name, each in kind.items()}
 
 provider_argument = click.argument("provider", type=click.Choice(tuple(_CREDENTIALS)), metavar="PROVIDER")
 

@@ -18,7 +18,7 @@ def answer(store: Store, request: CallRequest, admission: Admission) -> Reply:
     if request.respond_async and not is_repeat:
         headers = {"location": f"/operations/{call.id}", "preference-applied": "respond-async"}
         return json_reply(202, {"operation_id": call.id, "state": call.state}, headers)
-    if call.state not in (State.SUCCEEDED, State.FAILED):
+    if call.sealed_result is None and call.state not in (State.SUCCEEDED, State.FAILED):
         return error_reply(unfinished(request, admission))
     stored = take_result(store, admission).answer
     if is_repeat and call.state == State.FAILED and (status := request.policy.failure_replay_status):
@@ -56,6 +56,6 @@ def unfinished(request: CallRequest, admission: Admission) -> ApiError:
         message = f"The call is accepted and still running. {advice} for its outcome."
     else:
         state, status, retry = "unknown", 502, Retry.RECONCILE
-        message = f"The provider may or may not have acted ({call.reason}). Do not resend under a new key."
+        message = f"The provider may or may not have acted ({call.reason}). {request.doubt_advice}"
     code = request.policy.indeterminate_code
     return ApiError(code, message, status=409 if is_repeat else status, retry=retry, operation_id=call.id, state=state)

@@ -2,8 +2,6 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 from wsgiref.types import WSGIEnvironment
 
@@ -11,8 +9,9 @@ from werkzeug.http import parse_dict_header
 
 from blueprints.reference import header
 from ledger.retry.keys import parse_key
-from ledger.store.clock import SECOND
 from schemas.errors import invalid_field
+from schemas.limits import LABEL_BYTES_MAX
+from schemas.times import parse_time
 
 SIGNED_KEY_HEADER = "X-GM-IDEMPOTENCY-KEY"
 NATIVE_KEY_HEADERS = ("IDEMPOTENCY-KEY", "PAYPAL-REQUEST-ID")
@@ -28,6 +27,7 @@ CALL_PARAMETERS = [
     *KEY_PARAMETERS,
     header("Prefer", "`respond-async` answers 202 once accepted. `wait=N` lets a duplicate wait N s for the first."),
     header("Send-Before", "No attempt starts after this time: RFC 3339, an HTTP date, or Unix seconds."),
+    header("Operation-Label", "Your own name for it, such as a campaign's, by which operators can find it."),
 ]
 
 
@@ -59,21 +59,15 @@ def read_send_before(environ: WSGIEnvironment, now_ms: int) -> int | None:
     text = environ.get("HTTP_SEND_BEFORE")
     if text is None:
         return None
-    deadline = int(_unix_seconds(text) * SECOND)
+    deadline = parse_time("Send-Before", text)
     if deadline <= now_ms:
         raise invalid_field("Send-Before", "That time has passed, so nothing was sent.", "send_before_passed")
     return deadline
 
 
-def _unix_seconds(text: str) -> float:
-    if digits := re.fullmatch(r"([0-9]+)(\.[0-9]+)?", text):
-        if len(digits[1]) > 10:
-            raise invalid_field("Send-Before", "Too large for Unix seconds. Is it in milliseconds?")
-        return float(text)
-    for parse in (datetime.fromisoformat, parsedate_to_datetime):
-        with suppress(ValueError, OverflowError):
-            moment = parse(text.upper())
-            if moment.tzinfo is None:
-                raise invalid_field("Send-Before", "The time has no zone. End it with Z or an offset such as +01:00.")
-            return moment.timestamp()
-    raise invalid_field("Send-Before", "Use RFC 3339 (2030-01-31T12:00:00Z), an HTTP date, or Unix seconds.")
+def read_label(environ: WSGIEnvironment) -> str | None:
+    raw = environ.get("HTTP_OPERATION_LABEL", "").encode("latin-1")
+    with suppress(UnicodeDecodeError):
+        if len(raw) <= LABEL_BYTES_MAX:
+            return raw.decode().strip() or None
+    raise invalid_field("Operation-Label", f"Must be at most {LABEL_BYTES_MAX} bytes of UTF-8.")

@@ -2,7 +2,7 @@
 
 from flask import Response, request
 from flask_smorest import Blueprint
-from marshmallow import Schema, fields, validate
+from marshmallow import Schema, ValidationError, fields, validate, validates_schema
 
 from blueprints.exchange import current_store, read_query, respond_json
 from blueprints.gateway.answers import identifying_headers
@@ -10,10 +10,11 @@ from blueprints.gateway.authentication import authenticate
 from blueprints.gateway.headers import KEY_PARAMETERS, read_key
 from blueprints.reference import json_content, query, route
 from ledger.access.applications import read_usage
+from ledger.calls.call import upstream_provider
 from ledger.calls.captures import list_captures, read_capture
 from ledger.calls.lookup import describe_call, own_call, own_key_holder
 from ledger.calls.submission import key_hash_of
-from ledger.retry.policies import POLICIES
+from ledger.retry.policies import GUARD, POLICIES
 from schemas.errors import ApiError
 from schemas.gateway import CapturePageSchema, CaptureSchema, OperationSchema, PageQuerySchema, UsageSchema
 from workers.providers import SEND_PROVIDERS
@@ -22,7 +23,13 @@ blueprint = Blueprint("operations", __name__, description="Operations, captures 
 
 
 class LookupQuerySchema(Schema):
-    provider = fields.String(required=True, validate=validate.OneOf(tuple(SEND_PROVIDERS)))
+    provider = fields.String(validate=validate.OneOf(tuple(SEND_PROVIDERS)))
+    upstream = fields.String()
+
+    @validates_schema
+    def name_one(self, query: dict[str, str], **_: object) -> None:
+        if len(query) != 1:
+            raise ValidationError("Give either provider or upstream.", "provider")
 
 
 _LOOKUP_QUERY, _PAGE_QUERY = LookupQuerySchema(), PageQuerySchema()
@@ -55,11 +62,15 @@ def look_up_operation() -> Response:
     """
     store = current_store()
     caller = authenticate(store, request.environ)
-    provider = SEND_PROVIDERS[read_query(_LOOKUP_QUERY)["provider"]]
+    named = read_query(_LOOKUP_QUERY)
+    if provider := named.get("provider"):
+        policy = POLICIES[SEND_PROVIDERS[provider].kind]
+    else:
+        policy, provider = GUARD, upstream_provider(named["upstream"])
     key = read_key(request.environ)
     if key is None:
         raise ApiError("idempotency_key_required", "Send the key to look for in X-GM-Idempotency-Key.")
-    call = own_key_holder(store, caller, key_hash_of(store, caller, POLICIES[provider.kind], provider.name, key))
+    call = own_key_holder(store, caller, key_hash_of(store, caller, policy, provider, key))
     return respond_json(describe_call(store, call), identifying_headers(call))
 
 

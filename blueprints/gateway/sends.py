@@ -1,5 +1,6 @@
 """The six email and SMS routes."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from wsgiref.types import WSGIEnvironment
@@ -10,10 +11,11 @@ from flask_smorest import Blueprint
 from blueprints.exchange import current_store, declared_charset, read_json_object, read_plain_body, respond
 from blueprints.gateway.answers import answer, operation_headers
 from blueprints.gateway.authentication import authenticate
-from blueprints.gateway.headers import CALL_PARAMETERS, read_key, read_preferences, read_send_before
+from blueprints.gateway.headers import CALL_PARAMETERS, read_key, read_label, read_preferences, read_send_before
 from blueprints.reference import json_content, route
 from ledger.access.callers import Caller
-from ledger.access.vault import Address, read_account
+from ledger.access.vault import read_account
+from ledger.calls.call import account_address
 from ledger.calls.submission import CallRequest, Draft, submit
 from ledger.retry.policies import POLICIES
 from ledger.store.store import Store
@@ -21,6 +23,7 @@ from schemas.documents import dump_json, parse_form
 from schemas.errors import ApiError
 from schemas.gateway import AcceptedSchema, EmailSentSchema, ErrorSchema
 from schemas.names import PRODUCTION
+from workers.envelopes import recipients
 from workers.providers import SEND_PROVIDERS
 from workers.providers.base import Payload, SendProvider
 from workers.sends import capture_send
@@ -58,15 +61,20 @@ def _read_document(environ: WSGIEnvironment, provider: SendProvider) -> Payload:
 
 
 def _draft(store: Store, environ: WSGIEnvironment, caller: Caller, provider: SendProvider, payload: Payload) -> Draft:
-    account = read_account(store, Address(caller.application_id, caller.environment, "provider", provider.name))
+    account = read_account(store, account_address(caller, provider.name))
     provider.validate(payload, account)
-    send_before = read_send_before(environ, store.now())
+    draft = Draft(
+        dump_json(payload),
+        read_send_before(environ, store.now()),
+        read_label(environ),
+        recipients(provider.name, payload),
+    )
     if caller.environment != PRODUCTION:
-        return Draft(dump_json(payload), capture=partial(capture_send, provider, payload, store.now()))
+        return replace(draft, capture=partial(capture_send, provider, payload, store.now()))
     if account is None:
         advice = f"An operator sets them with `onceward providers set APP {provider.name} --env production`."
         raise ApiError("provider_not_configured", f"This application has no {provider.title} credentials. {advice}")
-    return Draft(dump_json(payload), send_before)
+    return draft
 
 
 def _reference(provider: SendProvider) -> dict[str, Any]:

@@ -22,10 +22,19 @@ class Actor:
 
 
 def audit(store: Store, connection: Connection, actor: Actor, action: str, **detail: Any) -> None:
+    write_audit(connection, [audit_entry(store, actor, action, detail)])
+
+
+def write_audit(connection: Connection, entries: list[dict[str, Any]]) -> None:
+    if entries:
+        connection.execute(_INSERT, entries)
+
+
+def audit_entry(store: Store, actor: Actor, action: str, detail: dict[str, Any]) -> dict[str, Any]:
     entry_id = new_id()
     sealed = store.sealer.seal(dump_json({"actor": actor.name, **detail}), f"audit/{entry_id}")
     entry = {"id": entry_id, "organization_id": actor.organization_id, "at": store.now(), "action": action}
-    connection.execute(_INSERT, {**entry, "sealed_detail": sealed})
+    return entry | {"sealed_detail": sealed}
 
 
 def list_audit(store: Store, actor: Actor, limit: int) -> list[dict[str, Any]]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, select, text
+from msgspec.structs import replace
+from sqlalchemy import bindparam, func, select, text
 
 from accounting.meters import Meters
 from ledger.access.callers import Caller, LockedCallers
@@ -38,9 +38,11 @@ _COUNT_IN_FLIGHT = select(func.count()).where(
 class Applicant:
     call: Call
     sealed_payload: bytes
+    marks: set[bytes]
     key_id: str
     authorize: Callable[[Caller], None]
     claim: Claim
+    is_async: bool
     send_before: int | None
     # Set for a capture, which settles at once and reaches no provider.
     capture: Outcome | None
@@ -66,9 +68,20 @@ def check_same_request(call: Call, fingerprint: bytes | None, environment: str) 
         raise ApiError("idempotency_key_payload_conflict", message, **known)
 
 
-def count_in_flight(connection: Connection, call: Call) -> int:
-    parameters = {"application_id": call.application_id, "provider": call.provider}
-    return int(connection.execute(_COUNT_IN_FLIGHT, parameters).scalar_one())
+def take_slot(changes: Changes, meters: Meters, call: Call, *, charge: bool) -> None:
+    def count_in_flight() -> int:
+        parameters = {"application_id": call.application_id, "provider": call.provider}
+        return int(changes.connection.execute(_COUNT_IN_FLIGHT, parameters).scalar_one())
+
+    changes.gates.require_open(call)
+    meters.admit(call.application_id, call.provider, count_in_flight, charge=charge)
+
+
+def send_on(changes: Changes, call: Call, *, is_async: bool, send_before: int | None) -> None:
+    call.is_async, call.send_before, call.start_after = is_async, send_before, None
+    deadlines = (send_before, None if is_async else changes.now + START_WITHIN_MS)
+    call.start_by = min((deadline for deadline in deadlines if deadline is not None), default=None)
+    changes.dispatch(call)
 
 
 def _admit_all(store: Store, applicants: list[Applicant]) -> list[Admission | Exception]:
@@ -77,7 +90,7 @@ def _admit_all(store: Store, applicants: list[Applicant]) -> list[Admission | Ex
         # Every writer locks in this order: meters, applications and keys, calls.
         meters = Meters(changes.connection, {each.call.application_id for each in applicants}, changes.now)
         callers = LockedCallers(store, changes.connection, {each.key_id for each in applicants})
-        holders = _lock_key_holders(changes, applicants)
+        holders = lock_key_holders(changes, [each.call for each in applicants])
         for applicant in applicants:
             changes.claims.append(applicant.claim)
             try:
@@ -90,8 +103,8 @@ def _admit_all(store: Store, applicants: list[Applicant]) -> list[Admission | Ex
     return answers
 
 
-def _lock_key_holders(changes: Changes, applicants: list[Applicant]) -> dict[bytes | None, Call]:
-    found = changes.lock_matching(_LOCK_BY_KEY, {"key_hashes": [each.call.key_hash for each in applicants]})
+def lock_key_holders(changes: Changes, newcomers: list[Call]) -> dict[bytes | None, Call]:
+    found = changes.lock_matching(_LOCK_BY_KEY, {"key_hashes": [call.key_hash for call in newcomers]})
     if expired := [call.id for call in found if not call.holds_key(changes.now)]:
         erase_if_expired(changes.connection, expired, changes.now)
     return {call.key_hash: call for call in found if call.holds_key(changes.now)}
@@ -100,7 +113,8 @@ def _lock_key_holders(changes: Changes, applicants: list[Applicant]) -> dict[byt
 def _admit_one(
     changes: Changes, meters: Meters, holders: dict[bytes | None, Call], caller: Caller, applicant: Applicant
 ) -> Admission:
-    call = applicant.call
+    # A copy, because a batch that fails is run again item by item.
+    call = replace(applicant.call)
     # The key comes before every limit: a duplicate of the month's last operation is a replay, not a refusal.
     if holder := holders.get(call.key_hash):
         check_same_request(holder, call.fingerprint, call.environment)
@@ -110,18 +124,15 @@ def _admit_one(
         raise halted()
     if applicant.capture is not None:
         meters.charge(call.application_id)
-        changes.add(call, applicant.sealed_payload)
+        changes.add(call, applicant.sealed_payload, applicant.marks)
         changes.move(call, applicant.capture)
     else:
-        in_flight = partial(count_in_flight, changes.connection, call)
-        meters.admit(call.application_id, call.provider, in_flight, charge=holder is None)
+        take_slot(changes, meters, holder or call, charge=holder is None)
         if holder is None:
-            changes.add(call, applicant.sealed_payload)
+            changes.add(call, applicant.sealed_payload, applicant.marks)
         else:
-            holder.is_async, holder.start_after, call = call.is_async, None, holder
+            call = holder
             changes.move(call, Outcome(State.ADMITTED, "retried"))
-        deadlines = (applicant.send_before, None if call.is_async else changes.now + START_WITHIN_MS)
-        call.start_by = min((deadline for deadline in deadlines if deadline is not None), default=None)
-        changes.dispatch(call)
+        send_on(changes, call, is_async=applicant.is_async, send_before=applicant.send_before)
     holders[call.key_hash] = call
     return Admission(call, is_repeat=False)

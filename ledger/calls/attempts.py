@@ -8,11 +8,13 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, select
 
 from ledger.access.tables import applications
-from ledger.access.vault import Address, read_account
-from ledger.calls.call import Call
+from ledger.access.vault import read_account
+from ledger.calls.call import Call, account_address
 from ledger.calls.changes import Changes, changing
+from ledger.calls.evidence import accept_proof, flag_contradiction
 from ledger.calls.holds import stop_call
 from ledger.calls.recovery import NOT_STARTED_IN_TIME
+from ledger.calls.resolution import BY_OPERATOR
 from ledger.calls.results import Outcome
 from ledger.calls.states import State
 from ledger.calls.tables import call_payloads, calls
@@ -39,6 +41,7 @@ class Ticket(NamedTuple):
 
     call_id: str
     owner_token: str
+    attempt: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +73,6 @@ def record_outcome(store: Store, ticket: Ticket, outcome: Outcome) -> None:
             time.sleep(RECORD_RETRY_SECONDS)
 
 
-def account_address(call: Call) -> Address:
-    return Address(call.application_id, call.environment, "provider", call.provider)
-
-
 def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
     call_ids = [ticket.call_id for ticket in tickets]
     with changing(store) as changes:
@@ -88,10 +87,15 @@ def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
         }
         rows = connection.execute(_PAYLOADS, {"ids": [call.id for call in started.values()]})
         payloads = {row.call_id: row.sealed_payload for row in rows}
-        addresses = set(map(account_address, started.values()))
-        accounts = {each: read_account(store, each, owners[each.application_id].name, connection) for each in addresses}
+        addresses = {call.id: account_address(call, call.provider) for call in started.values()}
+        accounts = {
+            each: read_account(store, each, owners[each.application_id].name, connection)
+            for each in set(addresses.values())
+        }
         attempts = {
-            ticket: Attempt(ticket, call, payloads[call.id], accounts[account_address(call)])
+            ticket: Attempt(
+                ticket._replace(attempt=call.attempt), call, payloads[call.id], accounts[addresses[call.id]]
+            )
             for ticket, call in started.items()
         }
     return [attempts.get(ticket) for ticket in tickets]
@@ -104,7 +108,7 @@ def _start(changes: Changes, call: Call, ticket: Ticket, is_held: bool) -> bool:
         stop_call(changes, call)
     elif call.is_too_late_to_start(changes.now):
         changes.move(call, NOT_STARTED_IN_TIME)
-    else:
+    elif changes.gates.lets_through(call):
         call.attempt += 1
         call.owner_token = ticket.owner_token
         changes.move(call, Outcome(State.STARTED))
@@ -127,13 +131,22 @@ def _record(changes: Changes, call: Call, ticket: Ticket, outcome: Outcome) -> N
         call.owner_token = None
         changes.touch(call)
     if outcome.state is State.SUCCEEDED:
-        # Proof counts whoever brings it, and however late.
-        if call.state != State.SUCCEEDED:
-            changes.move(call, outcome)
-    elif is_owner and call.state in (State.STARTED, State.UNKNOWN) and call.state != outcome.state:
+        if not is_owner and 0 < ticket.attempt <= (call.overruled_attempt or 0):
+            flag_contradiction(changes, call, "sent_after_all")
+        accept_proof(changes, call, outcome)
+    elif not is_owner or call.state == outcome.state:
+        return
+    elif call.state in (State.STARTED, State.UNKNOWN):
         changes.move(call, outcome)
-        if outcome.state is State.UNSENT and call.is_async:
+        if outcome.state is State.UNSENT and outcome.result is None and call.is_async:
             _try_again_later(changes, call)
+    elif outcome.state is not State.UNKNOWN and call.reason == BY_OPERATOR:
+        flag_contradiction(changes, call, "not_sent_after_all")
+    elif outcome.state is not State.UNKNOWN and call.overruled_attempt is not None:
+        # The proof that settled it cannot have been this attempt's.
+        flag_contradiction(changes, call, "sent_after_all")
+    if is_owner:
+        changes.gates.observe(call, outcome.state)
 
 
 def _try_again_later(changes: Changes, call: Call) -> None:

@@ -1,11 +1,18 @@
 """One call, as its row holds it."""
 
+from typing import Protocol
+
 import msgspec
 from sqlalchemy import select
 
+from ledger.access.callers import Caller
+from ledger.access.vault import Address
 from ledger.calls.states import State
 from ledger.calls.tables import calls
 from ledger.retry.policies import POLICIES, Policy
+from ledger.store.clock import SECOND, new_id
+
+_UPSTREAM = "guard:"
 
 
 class Call(msgspec.Struct):
@@ -13,6 +20,7 @@ class Call(msgspec.Struct):
     application_id: str
     environment: str
     policy: str
+    # For a guard or a disclosure, the name as its capability has it: "guard:chat", "secret:token".
     provider: str
     created_at: int
     # How long a success is kept.
@@ -21,6 +29,7 @@ class Call(msgspec.Struct):
     key_hash: bytes | None
     fingerprint: bytes | None
     is_captured: bool = False
+    sealed_label: bytes | None = None
     state: str = State.ADMITTED
     # Why it is in that state: a word of ours, never the caller's or the provider's text.
     reason: str | None = None
@@ -31,7 +40,12 @@ class Call(msgspec.Struct):
     owner_token: str | None = None
     # No caller is waiting for it or retrying it, so the gateway has to see it through.
     is_async: bool = False
-    was_unknown: bool = False
+    # When it last became unknown.
+    doubted_at: int | None = None
+    # The last attempt of which an operator said "not sent", and when evidence went against an operator.
+    overruled_attempt: int | None = None
+    contradicted_at: int | None = None
+    send_before: int | None = None
     start_after: int | None = None
     start_by: int | None = None
     # When recovery next looks at it.
@@ -40,6 +54,7 @@ class Call(msgspec.Struct):
     # When the key is freed and the payload and result erased; then, when the history goes too.
     expires_at: int | None = None
     forget_at: int | None = None
+    message_mark: bytes | None = None
     sealed_message_id: bytes | None = None
     sealed_result: bytes | None = None
 
@@ -55,3 +70,30 @@ class Call(msgspec.Struct):
 
 
 SELECT_CALLS = select(*(calls.c[name] for name in Call.__struct_fields__))
+
+
+def new_call(
+    caller: Caller, policy: Policy, provider: str, key_hash: bytes, now: int, fingerprint: bytes = b""
+) -> Call:
+    """The fingerprint is empty when there is nothing to compare a repeat with."""
+    chosen_ms = (caller.retention_seconds or 0) * SECOND if policy.replays else 0
+    owner = (caller.application_id, caller.environment)
+    return Call(
+        new_id(), *owner, policy.name, provider, now, chosen_ms or policy.success_retention_ms, key_hash, fingerprint
+    )
+
+
+class Owner(Protocol):
+    @property
+    def application_id(self) -> str: ...
+    @property
+    def environment(self) -> str: ...
+
+
+def upstream_provider(name: str) -> str:
+    return _UPSTREAM + name
+
+
+def account_address(owner: Owner, provider: str) -> Address:
+    name = provider.removeprefix(_UPSTREAM)
+    return Address(owner.application_id, owner.environment, "provider" if name == provider else "upstream", name)

@@ -5,28 +5,33 @@ However many calls a transaction touches, it runs the same few statements.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import msgspec
-from redis import RedisError
 from sqlalchemy import Connection, Executable, bindparam, insert, update
 
+from ledger.access.audit import Actor, audit_entry, write_audit
 from ledger.calls.call import SELECT_CALLS, Call
-from ledger.calls.results import Outcome, seal_message_id, seal_result
-from ledger.calls.states import MOVES, SETTLED, State
-from ledger.calls.tables import call_events, call_payloads, calls
+from ledger.calls.gates import Gates
+from ledger.calls.lookup import summarize_call
+from ledger.calls.marks import message_mark
+from ledger.calls.results import Outcome, seal_result, seal_text
+from ledger.calls.states import IN_FLIGHT, MOVES, SETTLED, State
+from ledger.calls.tables import call_events, call_marks, call_payloads, calls
 from ledger.calls.wakeups import announce
+from ledger.deliveries.outbox import Event, stage_events
 from ledger.retry.claims import Claim, release_claims
-from ledger.retry.policies import DOUBTED_RETENTION_MS
+from ledger.retry.policies import DOUBTED_RETENTION_MS, SEARCH_FOR_MS
 from ledger.store.clock import SECOND
-from ledger.store.logs import describe, log
-from ledger.store.queues import PERFORM_CALL, enqueue
+from ledger.store.queues import DELIVER, PERFORM_CALL, after_commit, enqueue, next_sweep_at
 from ledger.store.store import Store
+from schemas.documents import dump_json
 
 _CHANGING_COLUMNS = Call.__struct_fields__[Call.__struct_fields__.index("state") :]
 _LOCK = SELECT_CALLS.where(calls.c.id.in_(bindparam("ids", expanding=True))).order_by(calls.c.id).with_for_update()
 _UPDATE = update(calls).where(calls.c.id == bindparam("read_id"), calls.c.events == bindparam("read_events"))
-_INSERT_CALL, _INSERT_PAYLOAD, _INSERT_EVENT = insert(calls), insert(call_payloads), insert(call_events)
+_INSERTS = (insert(calls), insert(call_payloads), insert(call_marks), insert(call_events))
 
 
 class Changes:
@@ -34,6 +39,7 @@ class Changes:
         self.store = store
         self.connection = connection
         self.now = store.now()
+        self.gates = Gates(store, connection)
         # Released after the commit, in the same round trip as the jobs.
         self.claims: list[Claim] = []
         self._events_when_read: dict[str, int] = {}
@@ -42,7 +48,11 @@ class Changes:
         self._payloads: list[dict[str, Any]] = []
         self._events: list[dict[str, Any]] = []
         self._to_enqueue: dict[str, None] = {}
-        self._to_announce: list[str] = []
+        self._marks: list[dict[str, Any]] = []
+        self._moved: dict[str, Call] = {}
+        self._emitted: list[Event] = []
+        self._audit_entries: list[dict[str, Any]] = []
+        self._delivery_ids: list[str] = []
 
     def lock(self, call_ids: Iterable[str]) -> dict[str, Call]:
         return {call.id: call for call in self.lock_matching(_LOCK, {"ids": list(call_ids)})}
@@ -55,35 +65,63 @@ class Changes:
         self.now = self.store.now()
         return found
 
-    def add(self, call: Call, sealed_payload: bytes) -> None:
+    def add(self, call: Call, sealed_payload: bytes | None = None, marks: Iterable[bytes] = ()) -> None:
         self._new.append(call)
-        self._payloads.append({"call_id": call.id, "sealed_payload": sealed_payload})
+        if sealed_payload is not None:
+            self._payloads.append({"call_id": call.id, "sealed_payload": sealed_payload})
+        self._marks += [{"call_id": call.id, "mark": mark} for mark in marks]
         self.note(call, State.ADMITTED)
 
-    def move(self, call: Call, outcome: Outcome) -> None:
-        state, sealer = outcome.state, self.store.sealer
+    def move(self, call: Call, outcome: Outcome, detail: dict[str, Any] | None = None) -> None:
+        state = outcome.state
         if state not in MOVES[State(call.state)]:
             raise RuntimeError(f"A call cannot move from {call.state} to {state}.")
         call.state, call.reason = state.value, outcome.reason
-        call.was_unknown |= state is State.UNKNOWN
-        call.recover_at = call.settled_at = call.expires_at = call.sealed_result = None
+        call.recover_at = call.expires_at = call.sealed_result = None
+        call.settled_at = self.now if state in SETTLED else None
         if outcome.message_id is not None:
-            call.sealed_message_id = seal_message_id(sealer, call, outcome.message_id)
-        if state in SETTLED:
-            call.settled_at = self.now
-            if call.key_hash is not None:
-                call.expires_at = self.now + _retention_ms(call)
-                call.sealed_result = seal_result(sealer, call, outcome.result) if outcome.result else None
-        if state in SETTLED or state is State.UNKNOWN:
-            self._to_announce.append(call.id)
-        self.note(call, state, outcome.reason)
+            self.set_message_id(call, outcome.message_id)
+        if state is State.UNKNOWN:
+            call.doubted_at = self.now
+            if call.rules.replays and call.provider in SEARCH_FOR_MS:
+                call.recover_at = self.now + self.store.settings.recovery_interval_seconds * SECOND
+        if call.key_hash is not None and (state in SETTLED or (state is State.UNKNOWN and not call.rules.replays)):
+            call.expires_at = self.now + _retention_ms(call)
+            call.sealed_result = seal_result(self.store.sealer, call, outcome.result) if outcome.result else None
+        self._moved[call.id] = call
+        self.note(call, state, outcome.reason, detail)
 
-    def note(self, call: Call, event: str, reason: str | None = None) -> None:
+    def set_message_id(self, call: Call, message_id: str) -> None:
+        call.sealed_message_id = seal_text(self.store.sealer, call, "message-id", message_id)
+        call.message_mark = message_mark(self.store.sealer, message_id)
+        self.touch(call)
+
+    def note(
+        self,
+        call: Call,
+        event: str,
+        reason: str | None = None,
+        detail: dict[str, Any] | None = None,
+        event_mark: bytes | None = None,
+    ) -> None:
         """Add a line to the call's history."""
         call.events += 1
+        sealed = (
+            seal_text(self.store.sealer, call, f"event/{call.events}", dump_json(detail).decode()) if detail else None
+        )
         line = {"at": self.now, "event": str(event), "attempt": call.attempt, "reason": reason}
-        self._events.append({"call_id": call.id, "number": call.events, **line})
+        self._events.append(
+            {"call_id": call.id, "number": call.events, **line, "event_mark": event_mark, "sealed_detail": sealed}
+        )
         self.touch(call)
+
+    def emit(self, call: Call, event_type: str) -> None:
+        """Tell the application's webhooks, describing the call as it is when the transaction ends."""
+        describe = partial(summarize_call, self.store, call)
+        self._emitted.append(Event(call.application_id, call.environment, event_type, call.id, describe))
+
+    def audit(self, actor: Actor, action: str, **detail: Any) -> None:
+        self._audit_entries.append(audit_entry(self.store, actor, action, detail))
 
     def touch(self, call: Call) -> None:
         """Write the call's fields as they are when the transaction ends."""
@@ -92,8 +130,7 @@ class Changes:
 
     def dispatch(self, call: Call) -> None:
         """Enqueue an admitted call after the commit, and have recovery do it again should that job be lost."""
-        # Half an interval, so that the very next sweep finds it due.
-        again_at = self.now + self.store.settings.recovery_interval_seconds * SECOND // 2
+        again_at = next_sweep_at(self.store, self.now)
         call.recover_at = min(again_at, call.start_by or again_at)
         self._to_enqueue[call.id] = None
         self.touch(call)
@@ -107,22 +144,27 @@ class Changes:
         if updates and self.connection.execute(_UPDATE, updates).rowcount != len(updates):
             raise RuntimeError("A call changed while it was locked.")
         new = [msgspec.structs.asdict(call) for call in self._new]
-        for statement, rows in ((_INSERT_CALL, new), (_INSERT_PAYLOAD, self._payloads), (_INSERT_EVENT, self._events)):
+        for statement, rows in zip(_INSERTS, (new, self._payloads, self._marks, self._events), strict=True):
             if rows:
                 self.connection.execute(statement, rows)
+        write_audit(self.connection, self._audit_entries)
+        self.gates.save()
+        for call in self._ended():
+            if call.rules.has_effects:
+                self.emit(call, "operation.unknown" if call.state == State.UNKNOWN else "operation.settled")
+        self._delivery_ids = stage_events(self.store, self.connection, self._emitted)
 
     def _publish(self) -> None:
-        if not (self._to_enqueue or self._to_announce or self.claims) or self.store.settings.redis_url is None:
-            return
-        try:
-            pipeline = self.store.redis.pipeline(transaction=False)
-            enqueue(self.store, pipeline, PERFORM_CALL, self._to_enqueue)
-            announce(pipeline, self._to_announce)
-            release_claims(pipeline, self.claims)
-            pipeline.execute()
-        except RedisError as error:
-            # Only speed suffers: waiters poll, claims lapse and recovery enqueues.
-            log.warning("redis_unavailable", **describe(error))
+        awaited = [call.id for call in self._ended() if call.id in self._events_when_read]
+        if self.store.settings.redis_url and (self._to_enqueue or awaited or self.claims or self._delivery_ids):
+            with after_commit(self.store) as pipeline:
+                enqueue(self.store, pipeline, PERFORM_CALL, self._to_enqueue)
+                announce(pipeline, awaited)
+                release_claims(pipeline, self.claims)
+                enqueue(self.store, pipeline, DELIVER, self._delivery_ids)
+
+    def _ended(self) -> list[Call]:
+        return [call for call in self._moved.values() if call.state not in IN_FLIGHT]
 
 
 @contextmanager
@@ -139,4 +181,4 @@ def _retention_ms(call: Call) -> int:
     usual = call.retention_ms
     if call.state != State.SUCCEEDED:
         usual = min(usual, call.rules.failure_retention_ms)
-    return max(usual, DOUBTED_RETENTION_MS) if call.was_unknown else usual
+    return max(usual, DOUBTED_RETENTION_MS) if call.doubted_at is not None and call.rules.replays else usual

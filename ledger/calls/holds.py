@@ -14,6 +14,8 @@ from ledger.store.store import Store
 from schemas.errors import ApiError, Retry
 from schemas.messages import error_reply
 
+HALTED = "halted"
+
 
 def halted() -> ApiError:
     message = "This application is halted until a person releases it. Nothing was sent."
@@ -23,7 +25,7 @@ def halted() -> ApiError:
 def stop_call(changes: Changes, call: Call) -> None:
     message = "The application was halted before this call started. Nothing was sent."
     error = ApiError("application_halted", message, retry=Retry.NEW_KEY, operation_id=call.id, state=State.FAILED)
-    changes.move(call, Outcome(State.FAILED, "halted", Result(error_reply(error))))
+    changes.move(call, Outcome(State.FAILED, HALTED, Result(error_reply(error))))
 
 
 def place_hold(store: Store, actor: Actor, application: str, reason: str) -> int:
@@ -37,7 +39,7 @@ def place_hold(store: Store, actor: Actor, application: str, reason: str) -> int
         waiting = [call for call in in_flight if call.state == State.ADMITTED]
         for call in waiting:
             stop_call(changes, call)
-        audit(store, changes.connection, actor, "application.held", application=application, reason=reason)
+        changes.audit(actor, "application.held", application=application, reason=reason)
     return len(waiting)
 
 

@@ -1,12 +1,13 @@
 """Reads calls and their histories."""
 
+import json
 from typing import Any
 
 from sqlalchemy import bindparam, select
 
 from ledger.access.callers import Caller
 from ledger.calls.call import SELECT_CALLS, Call
-from ledger.calls.results import open_message_id, open_payload
+from ledger.calls.results import open_message_id, open_payload, open_text
 from ledger.calls.tables import call_events, call_payloads, calls
 from ledger.store.clock import iso
 from ledger.store.store import Store
@@ -60,6 +61,8 @@ def summarize_call(store: Store, call: Call) -> dict[str, Any]:
         "captured": bool(call.is_captured),
         "attempts": call.attempt,
         "message_id": open_message_id(store.sealer, call),
+        "label": open_text(store.sealer, call, "label", call.sealed_label),
+        "contradicted": call.contradicted_at is not None,
         "key_held": call.holds_key(store.now()),
         "created_at": iso(call.created_at),
         "settled_at": call.settled_at and iso(call.settled_at),
@@ -68,10 +71,11 @@ def summarize_call(store: Store, call: Call) -> dict[str, Any]:
 
 
 def describe_call(store: Store, call: Call) -> dict[str, Any]:
-    history = [
-        {"at": iso(line.at), "event": line.event, "attempt": line.attempt, "reason": line.reason}
-        for line in store.database.rows(_HISTORY, {"id": call.id, "events": call.events})
-    ]
+    history = []
+    for line in store.database.rows(_HISTORY, {"id": call.id, "events": call.events}):
+        history.append({"at": iso(line.at), "event": line.event, "attempt": line.attempt, "reason": line.reason})
+        if detail := open_text(store.sealer, call, f"event/{line.number}", line.sealed_detail):
+            history[-1]["detail"] = json.loads(detail)
     return summarize_call(store, call) | {"history": history}
 
 

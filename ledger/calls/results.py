@@ -5,7 +5,7 @@ import msgspec
 from ledger.calls.call import Call
 from ledger.calls.states import State
 from ledger.store.sealing import Sealer
-from schemas.errors import ApiError
+from schemas.errors import ApiError, Retry
 from schemas.limits import REPLAY_BYTES_MAX
 from schemas.messages import Reply, json_reply
 
@@ -39,14 +39,16 @@ def open_result(sealer: Sealer, call: Call) -> Result:
     return _decoder.decode(sealer.unseal(call.sealed_result, f"call/{call.id}/result"))
 
 
-def seal_message_id(sealer: Sealer, call: Call, message_id: str) -> bytes:
-    return sealer.seal(message_id.encode(), f"call/{call.id}/message-id")
+def seal_text(sealer: Sealer, call: Call, what: str, text: str) -> bytes:
+    return sealer.seal(text.encode(), f"call/{call.id}/{what}")
+
+
+def open_text(sealer: Sealer, call: Call, what: str, sealed: bytes | None) -> str | None:
+    return None if sealed is None else sealer.unseal(sealed, f"call/{call.id}/{what}").decode()
 
 
 def open_message_id(sealer: Sealer, call: Call) -> str | None:
-    if call.sealed_message_id is None:
-        return None
-    return sealer.unseal(call.sealed_message_id, f"call/{call.id}/message-id").decode()
+    return open_text(sealer, call, "message-id", call.sealed_message_id)
 
 
 def seal_payload(sealer: Sealer, call_id: str, payload: bytes) -> bytes:
@@ -68,10 +70,11 @@ def replayable(call: Call, result: Result) -> Result:
 
 def body_not_retained(call_id: str, state: str, status: int) -> Reply:
     done = state == State.SUCCEEDED
+    advice = {} if done else {"retry": Retry.SAME_KEY if state == State.UNSENT else Retry.NEW_KEY}
     notice = {
         "code": "body_not_retained",
         "message": f"{'Done' if done else 'Refused'}; the reply's body was not retained.",
-        **({} if done else {"retry": "new_key"}),
+        **advice,
         "operation_id": call_id,
         "state": state,
     }

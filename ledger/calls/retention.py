@@ -48,7 +48,9 @@ def forget_old(store: Store, limit: int) -> int:
 def delete_application(store: Store, actor: Actor, name: str) -> None:
     """Delete it with all that it owns, unless that would lose accepted work or bury a doubt."""
     application_id = find_application(store, actor, name)
-    unresolved = select(func.count()).where(calls.c.application_id == application_id, calls.c.settled_at.is_(None))
+    unresolved = select(func.count()).where(
+        calls.c.application_id == application_id, calls.c.settled_at.is_(None), calls.c.key_hash.is_not(None)
+    )
     with store.database.transaction() as connection:
         # Taking the meter first keeps admissions out while we count.
         close_meter(connection, application_id)

@@ -2,23 +2,24 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ledger.access.callers import Caller, caller_with_key_id
 from ledger.calls.admission import Admission, Applicant, admit, check_same_request
-from ledger.calls.call import Call
+from ledger.calls.call import Call, new_call
 from ledger.calls.changes import changing
+from ledger.calls.erasing import Eraser
 from ledger.calls.lookup import read_key_holder
-from ledger.calls.results import Outcome, Result, open_result, replayable, seal_payload, seal_result
+from ledger.calls.marks import label_mark, recipient_mark
+from ledger.calls.results import Outcome, Result, open_result, replayable, seal_payload, seal_result, seal_text
 from ledger.calls.states import IN_FLIGHT, State
 from ledger.calls.waiting import WaitingRoom, await_outcome
 from ledger.calls.wakeups import Wakeups
 from ledger.retry.claims import CLAIM_WAIT_SECONDS, Claim, release_claim, take_claim
 from ledger.retry.fingerprints import Facts, fingerprint, hash_key
 from ledger.retry.policies import Policy
-from ledger.store.clock import SECOND, new_id
 from ledger.store.database import CommitInDoubtError, UnavailableError
 from ledger.store.store import Store
 from schemas.errors import ApiError, Retry
@@ -32,6 +33,8 @@ class Draft:
 
     payload: bytes = field(repr=False)
     send_before: int | None = None
+    label: str | None = field(default=None, repr=False)
+    recipients: Sequence[str] = field(default=(), repr=False)
     # For a capture: what the call comes to, given its id.
     capture: Callable[[str], Outcome] | None = None
 
@@ -50,6 +53,7 @@ class CallRequest:
     respond_async: bool = False
     # How long a duplicate waits for the first request's outcome.
     wait_seconds: float = 0
+    doubt_advice: str = "Do not resend under a new key."
 
 
 def key_hash_of(store: Store, caller: Caller, policy: Policy, provider: str, key: str) -> bytes:
@@ -58,14 +62,17 @@ def key_hash_of(store: Store, caller: Caller, policy: Policy, provider: str, key
 
 
 def submit(store: Store, request: CallRequest) -> Admission:
-    return _Submission(store, request).run()
+    admission = _Submission(store, request).run()
+    if not request.policy.replays:
+        store.part(Eraser).add(admission.call)
+    return admission
 
 
 def take_result(store: Store, admission: Admission) -> Result:
     """The result for this request. Only the first caller gets a body that is too large to keep."""
     call = admission.call
     result = open_result(store.sealer, call)
-    kept = replayable(call, result)
+    kept = replayable(call, result) if call.rules.replays else result
     if admission.is_repeat or kept == result:
         return kept
     with suppress(UnavailableError), changing(store) as changes:
@@ -83,7 +90,7 @@ class _Submission:
         caller, policy = request.caller, request.policy
         request.authorize(caller)
         if request.key is None:
-            if policy.key == "required" or caller.requires_key:
+            if policy.key == "required" or (policy.key == "optional" and caller.requires_key):
                 raise ApiError("idempotency_key_required", "This request needs an idempotency key, and has none.")
             self.key_hash, self.fingerprint = os.urandom(32), b""
         else:
@@ -141,22 +148,24 @@ class _Submission:
 
     def _applicant(self, draft: Draft, claim: Claim) -> Applicant:
         request, caller = self.request, self.request.caller
-        call = Call(
-            id=new_id(),
-            application_id=caller.application_id,
-            environment=caller.environment,
-            policy=request.policy.name,
-            provider=request.provider,
-            created_at=self.store.now(),
-            retention_ms=(caller.retention_seconds or 0) * SECOND or request.policy.success_retention_ms,
-            key_hash=self.key_hash,
-            fingerprint=self.fingerprint,
-            is_captured=draft.capture is not None,
+        sealer = self.store.sealer
+        call = new_call(caller, request.policy, request.provider, self.key_hash, self.store.now(), self.fingerprint)
+        call.is_captured = draft.capture is not None
+        marks = {recipient_mark(sealer, recipient) for recipient in draft.recipients}
+        if draft.label is not None:
+            call.sealed_label = seal_text(sealer, call, "label", draft.label)
+            marks.add(label_mark(sealer, draft.label))
+        return Applicant(
+            call=call,
+            sealed_payload=seal_payload(sealer, call.id, draft.payload),
+            marks=marks,
+            key_id=caller.key_id,
+            authorize=request.authorize,
+            claim=claim,
             is_async=request.respond_async,
+            send_before=draft.send_before,
+            capture=draft.capture(call.id) if draft.capture else None,
         )
-        sealed_payload = seal_payload(self.store.sealer, call.id, draft.payload)
-        capture = draft.capture(call.id) if draft.capture else None
-        return Applicant(call, sealed_payload, caller.key_id, request.authorize, claim, draft.send_before, capture)
 
     def _admit(self, applicant: Applicant) -> Admission:
         try:

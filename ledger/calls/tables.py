@@ -1,5 +1,3 @@
-from typing import Any
-
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -11,19 +9,15 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
-    text,
 )
 
 from ledger.access.tables import owning_application
-from ledger.store.tables import Id, metadata
+from ledger.store.tables import Id, metadata, partial_index
 
 # SQLite uses a partial index only for a query that repeats its condition to the letter.
 IS_IN_FLIGHT = "state IN ('admitted', 'started')"
+NEEDS_ATTENTION = "state IN ('unknown', 'unsent')"
 IS_READABLE_CAPTURE = "is_captured AND key_hash IS NOT NULL"
-
-
-def _partial_index(name: str, *columns: str, where: str, **options: Any) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where), **options)
 
 
 # `ledger.calls.call.Call` has one field per column, and explains them.
@@ -40,19 +34,24 @@ calls = Table(
     Column("key_hash", LargeBinary),
     Column("fingerprint", LargeBinary),
     Column("is_captured", Boolean, nullable=False),
+    Column("sealed_label", LargeBinary),
     Column("state", Text, nullable=False),
     Column("reason", Text),
     Column("events", Integer, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("owner_token", Text),
     Column("is_async", Boolean, nullable=False),
-    Column("was_unknown", Boolean, nullable=False),
+    Column("doubted_at", BigInteger),
+    Column("overruled_attempt", Integer),
+    Column("contradicted_at", BigInteger),
+    Column("send_before", BigInteger),
     Column("start_after", BigInteger),
     Column("start_by", BigInteger),
     Column("recover_at", BigInteger),
     Column("settled_at", BigInteger),
     Column("expires_at", BigInteger),
     Column("forget_at", BigInteger),
+    Column("message_mark", LargeBinary),
     Column("sealed_message_id", LargeBinary),
     Column("sealed_result", LargeBinary),
     CheckConstraint(
@@ -63,16 +62,20 @@ calls = Table(
     ),
     CheckConstraint("state <> 'started' OR owner_token IS NOT NULL", name="started_calls_have_an_owner"),
     CheckConstraint(
-        "settled_at IS NOT NULL OR (key_hash IS NOT NULL AND expires_at IS NULL)",
+        "settled_at IS NOT NULL OR (key_hash IS NOT NULL AND expires_at IS NULL)"
+        " OR (state = 'unknown' AND policy IN ('relay', 'guard_read'))",
         name="unresolved_calls_keep_their_key",
     ),
     CheckConstraint(f"NOT {IS_IN_FLIGHT} OR recover_at IS NOT NULL", name="recovery_sees_calls_in_flight"),
-    _partial_index("uq_calls_key", "key_hash", where="key_hash IS NOT NULL", unique=True),
-    _partial_index("ix_calls_in_flight", "application_id", "provider", where=IS_IN_FLIGHT),
-    _partial_index("ix_calls_to_recover", "state", "recover_at", where="recover_at IS NOT NULL"),
-    _partial_index("ix_calls_to_erase", "expires_at", where="expires_at IS NOT NULL"),
-    _partial_index("ix_calls_to_forget", "forget_at", where="forget_at IS NOT NULL"),
-    _partial_index("ix_calls_captured", "application_id", "environment", "id", where=IS_READABLE_CAPTURE),
+    partial_index("uq_calls_key", "key_hash", where="key_hash IS NOT NULL", unique=True),
+    partial_index("ix_calls_in_flight", "application_id", "provider", where=IS_IN_FLIGHT),
+    partial_index("ix_calls_to_recover", "state", "recover_at", where="recover_at IS NOT NULL"),
+    partial_index("ix_calls_to_erase", "expires_at", where="expires_at IS NOT NULL"),
+    partial_index("ix_calls_to_forget", "forget_at", where="forget_at IS NOT NULL"),
+    partial_index("ix_calls_needing_attention", "application_id", "state", "id", where=NEEDS_ATTENTION),
+    partial_index("ix_calls_contradicted", "application_id", where="contradicted_at IS NOT NULL"),
+    partial_index("ix_calls_message", "message_mark", where="message_mark IS NOT NULL"),
+    partial_index("ix_calls_captured", "application_id", "environment", "id", where=IS_READABLE_CAPTURE),
 )
 
 
@@ -97,5 +100,30 @@ call_events = Table(
     Column("event", Text, nullable=False),
     Column("attempt", Integer, nullable=False),
     Column("reason", Text),
+    # Recognises a provider's event when it comes again.
+    Column("event_mark", LargeBinary),
+    Column("sealed_detail", LargeBinary),
     sqlite_with_rowid=False,
+)
+
+# Keyed hashes of a call's recipients and label.
+call_marks = Table(
+    "call_marks",
+    metadata,
+    _owning_call(),
+    Column("mark", LargeBinary, primary_key=True),
+    Index("ix_call_marks_mark", "mark"),
+    sqlite_with_rowid=False,
+)
+
+provider_gates = Table(
+    "provider_gates",
+    metadata,
+    owning_application(primary_key=True),
+    Column("environment", Text, primary_key=True),
+    Column("provider", Text, primary_key=True),
+    Column("unknowns_in_a_row", Integer, nullable=False),
+    Column("paused_by", Text),
+    Column("probe_at", BigInteger),
+    Column("probe_call_id", Text),
 )

@@ -14,7 +14,7 @@ from ledger.calls.recovery import dispatch_again
 from ledger.calls.states import IN_FLIGHT, State
 from ledger.calls.wakeups import Bell
 from ledger.store.database import UnavailableError
-from ledger.store.queues import is_enqueued
+from ledger.store.queues import PERFORM_CALL, is_enqueued
 from ledger.store.store import Store
 
 # How late an answer is when its wake-up was lost.
@@ -57,4 +57,4 @@ def await_outcome(store: Store, call: Call, bell: Bell, deadline: float) -> Call
 def _is_stranded(store: Store, call: Call) -> bool:
     if call.state != State.ADMITTED or call.start_after is not None:
         return False
-    return call.is_too_late_to_start(store.now()) or not is_enqueued(store, call.id)
+    return call.is_too_late_to_start(store.now()) or not is_enqueued(store, PERFORM_CALL, call.id)

@@ -1,14 +1,17 @@
 """Puts jobs on RQ by name. A job is JSON and holds an id; the row that it names is the truth."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from redis import Redis
+from redis import Redis, RedisError
 from redis.client import Pipeline
 from rq import Queue
 from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from ledger.store.clock import SECOND
+from ledger.store.logs import describe, log
 from ledger.store.store import Store
 
 
@@ -19,11 +22,15 @@ class Task(NamedTuple):
 
 CALLS_QUEUE = "onceward.calls"
 CHORES_QUEUE = "onceward.chores"
+DELIVERIES_QUEUE = "onceward.deliveries"
+SEARCHES_QUEUE = "onceward.searches"
 
 PERFORM_CALL = Task("workers.jobs.perform_call", CALLS_QUEUE)
 RECOVER = Task("workers.jobs.recover", CHORES_QUEUE)
 CLEAN_UP = Task("workers.jobs.clean_up", CHORES_QUEUE)
-TASKS = (PERFORM_CALL, RECOVER, CLEAN_UP)
+DELIVER = Task("workers.jobs.deliver", DELIVERIES_QUEUE)
+SEARCH = Task("workers.jobs.search", SEARCHES_QUEUE)
+TASKS = (PERFORM_CALL, RECOVER, CLEAN_UP, DELIVER, SEARCH)
 
 
 class JsonJob(Job):
@@ -36,15 +43,43 @@ class JsonJob(Job):
 def enqueue(store: Store, pipeline: Pipeline, task: Task, row_ids: Iterable[str]) -> None:
     jobs = [
         # RQ's own time limit would cut a job off while it waits to record an outcome.
-        Queue.prepare_data(task.function, (row_id,), job_id=row_id, description=row_id, timeout=-1, result_ttl=0)
+        Queue.prepare_data(
+            task.function, (row_id,), job_id=_job_id(task, row_id), description=row_id, timeout=-1, result_ttl=0
+        )
         for row_id in row_ids
     ]
     if jobs:
         store.part(_queues)[task.queue].enqueue_many(jobs, pipeline)
 
 
-def is_enqueued(store: Store, row_id: str) -> bool:
-    return bool(store.redis.exists(JsonJob.key_for(row_id)))
+@contextmanager
+def after_commit(store: Store) -> Iterator[Pipeline]:
+    """One round trip, whose failure costs only speed: waiters poll, claims lapse and recovery enqueues."""
+    try:
+        pipeline = store.redis.pipeline(transaction=False)
+        yield pipeline
+        pipeline.execute()
+    except RedisError as error:
+        log.warning("redis_unavailable", **describe(error))
+
+
+def enqueue_now(store: Store, task: Task, row_ids: Sequence[str]) -> None:
+    if row_ids and store.settings.redis_url is not None:
+        with after_commit(store) as pipeline:
+            enqueue(store, pipeline, task, row_ids)
+
+
+def next_sweep_at(store: Store, now: int) -> int:
+    """When recovery should enqueue a job again: half an interval on, so that the very next sweep finds it due."""
+    return now + store.settings.recovery_interval_seconds * SECOND // 2
+
+
+def is_enqueued(store: Store, task: Task, row_id: str) -> bool:
+    return bool(store.redis.exists(JsonJob.key_for(_job_id(task, row_id))))
+
+
+def _job_id(task: Task, row_id: str) -> str:
+    return f"{task.function.rpartition('.')[2]}-{row_id}"
 
 
 def _queues(store: Store) -> dict[str, Queue]:

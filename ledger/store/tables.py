@@ -1,6 +1,6 @@
 """The ledger's table registry, and the store's own tables."""
 
-from sqlalchemy import BigInteger, Column, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Index, LargeBinary, MetaData, Table, Text, text
 
 metadata = MetaData(
     naming_convention={
@@ -12,6 +12,11 @@ metadata = MetaData(
 
 # Byte order, so that PostgreSQL sorts ids as SQLite and Python do, and quickly.
 Id = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
 
 wrapped_keys = Table(
     "wrapped_keys",

@@ -55,7 +55,7 @@ def test_a_worker_killed_with_the_job_in_hand_but_not_started_sends_once(deploym
     with deployment.store.database.transaction() as connection:
         connection.exec_driver_sql("UPDATE calls SET reason = NULL")
         deployment.worker.send_signal(signal.SIGCONT)
-        eventually(lambda: not deployment.redis.client.exists(f"rq:job:{accepted.id}"))
+        eventually(lambda: not deployment.redis.client.exists(f"rq:job:perform_call-{accepted.id}"))
         deployment.kill(deployment.worker)
     assert (app.state(accepted.id), provider.count) == ("admitted", 0)
     deployment.start("worker"), deployment.start("worker")

@@ -4,14 +4,17 @@ It drives urllib3's connections directly. Connecting is then a step of its own, 
 not sent" from "may have been sent", and there is no retry logic to turn off.
 """
 
+import re
 import socket
 import ssl
 import threading
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from urllib.parse import urlsplit
+from http.client import HTTPResponse
+from urllib.parse import SplitResult, urlsplit
 
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.util import create_urllib3_context
@@ -24,6 +27,7 @@ from workers.outbound.watchdog import Watchdog
 IDLE_SECONDS_MAX = 1.5
 
 _DEFAULT_HEADERS = {"user-agent": "onceward", "accept-encoding": "identity"}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]+")
 
 Origin = tuple[str, str, int | None]
 
@@ -43,7 +47,10 @@ class ReplyTooLargeError(NoReplyError):
 
 
 class HttpClient:
-    def __init__(self) -> None:
+    def __init__(
+        self, may_reach: Callable[[str], bool] = lambda address: True, reply_bytes_max: int = REPLY_BYTES_MAX
+    ) -> None:
+        self._may_reach, self._reply_bytes_max = may_reach, reply_bytes_max
         self._idle: defaultdict[Origin, deque[tuple[HTTPConnection, float]]] = defaultdict(deque)
         self._lock = threading.Lock()
         self._watchdog = Watchdog()
@@ -59,7 +66,7 @@ class HttpClient:
         connection.timeout = timeout_seconds
         with self._watchdog.watch(connection.sock, deadline) as watch:
             try:
-                reply = _converse(connection, request, (url.path or "/") + (f"?{url.query}" if url.query else ""))
+                reply = _converse(connection, request, url, self._reply_bytes_max)
             except Exception as error:
                 connection.close()
                 if isinstance(error, ReplyTooLargeError):
@@ -89,23 +96,51 @@ class HttpClient:
         return newest
 
     def _connect(self, origin: Origin, timeout_seconds: float) -> HTTPConnection:
+        """Connects to an address that has been checked, never to a name that could resolve anew."""
         scheme, host, port = origin
+        port = port or (443 if scheme == "https" else 80)
         # Half, so that a slow connection still leaves time for the reply.
-        timeout = timeout_seconds / 2
-        if scheme == "https":
-            connection: HTTPConnection = HTTPSConnection(host, port or 443, timeout=timeout, ssl_context=_tls_context())
-        else:
-            connection = HTTPConnection(host, port or 80, timeout=timeout)
-        try:
-            connection.connect()
-        except Exception as error:
-            connection.close()
-            raise NotSentError(_connect_failure(error)) from error
-        return connection
+        deadline = time.monotonic() + timeout_seconds / 2
+        addresses = [address for address in resolve(host, port) if self._may_reach(address)]
+        failure = "address_refused"
+        for tried, address in enumerate(addresses):
+            # One dead address must leave time for the next.
+            timeout = max(deadline - time.monotonic(), 0.01) / min(len(addresses) - tried, 2)
+            connection = (
+                HTTPSConnection(address, port, timeout=timeout, ssl_context=_tls_context(), server_hostname=host)
+                if scheme == "https"
+                else HTTPConnection(address, port, timeout=timeout)
+            )
+            connection.response_class = _FinalResponse
+            try:
+                connection.connect()
+                return connection
+            except Exception as error:
+                connection.close()
+                failure = _connect_failure(error)
+        raise NotSentError(failure)
 
 
-def _converse(connection: HTTPConnection, request: Request, target: str) -> Reply:
-    headers = _DEFAULT_HEADERS | {name.lower(): value for name, value in request.headers.items()}
+def resolve(host: str, port: int) -> list[str]:
+    try:
+        return list(
+            dict.fromkeys(str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        )
+    except (OSError, UnicodeError):
+        raise NotSentError("name_not_resolved") from None
+
+
+class _FinalResponse(HTTPResponse):
+    """Skips every interim reply. Taking "103 Early Hints" for the reply would hand the real one to the next call."""
+
+    def _read_status(self) -> tuple[str, int, str]:
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, status if status >= 200 else 100, reason
+
+
+def _converse(connection: HTTPConnection, request: Request, url: SplitResult, reply_bytes_max: int) -> Reply:
+    headers = _DEFAULT_HEADERS | {"host": url.netloc} | {name.lower(): value for name, value in request.headers.items()}
+    target = (url.path or "/") + (url.query and f"?{url.query}")
     # A server may refuse, and hang up, before it has read the whole body. Its reply can still be read.
     with suppress(BrokenPipeError, ConnectionResetError):
         connection.request(request.method, target, request.body or None, headers, preload_content=False)
@@ -113,16 +148,20 @@ def _converse(connection: HTTPConnection, request: Request, target: str) -> Repl
     body = bytearray()
     for chunk in response.stream(decode_content=True):
         body += chunk
-        if len(body) > REPLY_BYTES_MAX:
+        if len(body) > reply_bytes_max:
             raise ReplyTooLargeError(response.status)
     response.close()
-    return Reply(response.status, {name.lower(): value for name, value in response.headers.itermerged()}, bytes(body))
+    received = {name.lower(): _CONTROL.sub(" ", value) for name, value in response.headers.itermerged()}
+    if any(
+        coding.strip() in response.CONTENT_DECODERS
+        for coding in received.get("content-encoding", "").lower().split(",")
+    ):
+        del received["content-encoding"]
+    return Reply(response.status, received, bytes(body))
 
 
 def _connect_failure(error: Exception) -> str:
     cause = error.__cause__ or error
-    if isinstance(cause, socket.gaierror):
-        return "name_not_resolved"
     if isinstance(cause, TimeoutError):
         return "connect_timeout"
     return "tls_failed" if isinstance(cause, ssl.SSLError) else "connect_failed"

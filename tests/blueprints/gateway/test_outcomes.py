@@ -95,6 +95,8 @@ def test_an_unproven_outcome_is_unknown_and_never_sent_again(rig, app, provider,
     provider.script(behaviour)
 
     first = app.send(name)
+    # The provider has no record for a search to find.
+    provider.requests[0].message_id = None
     rig.advance(400 * DAY)
     rig.sweep()
     again = app.send(name)

@@ -117,7 +117,9 @@ def test_no_job_exists_before_its_row_has_committed(rig, app, provider):
 
 def test_one_broken_call_does_not_fail_the_rest_of_its_batch(app, provider, monkeypatch):
     real_seal, broken = submission.seal_payload, b"break me"
-    monkeypatch.setattr(submission, "seal_payload", lambda *given: None if broken in given[2] else real_seal(*given))
+    monkeypatch.setattr(
+        submission, "seal_payload", lambda *given: object() if broken in given[2] else real_seal(*given)
+    )
 
     answers = at_once(30, lambda n: app.send(key=str(n), text=broken.decode() if n % 10 == 0 else "fine"))
 

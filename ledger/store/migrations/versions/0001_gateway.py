@@ -90,19 +90,24 @@ def upgrade() -> None:
         sa.Column("key_hash", sa.LargeBinary(), nullable=True),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=True),
         sa.Column("is_captured", sa.Boolean(), nullable=False),
+        sa.Column("sealed_label", sa.LargeBinary(), nullable=True),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("events", sa.Integer(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("owner_token", sa.Text(), nullable=True),
         sa.Column("is_async", sa.Boolean(), nullable=False),
-        sa.Column("was_unknown", sa.Boolean(), nullable=False),
+        sa.Column("doubted_at", sa.BigInteger(), nullable=True),
+        sa.Column("overruled_attempt", sa.Integer(), nullable=True),
+        sa.Column("contradicted_at", sa.BigInteger(), nullable=True),
+        sa.Column("send_before", sa.BigInteger(), nullable=True),
         sa.Column("start_after", sa.BigInteger(), nullable=True),
         sa.Column("start_by", sa.BigInteger(), nullable=True),
         sa.Column("recover_at", sa.BigInteger(), nullable=True),
         sa.Column("settled_at", sa.BigInteger(), nullable=True),
         sa.Column("expires_at", sa.BigInteger(), nullable=True),
         sa.Column("forget_at", sa.BigInteger(), nullable=True),
+        sa.Column("message_mark", sa.LargeBinary(), nullable=True),
         sa.Column("sealed_message_id", sa.LargeBinary(), nullable=True),
         sa.Column("sealed_result", sa.LargeBinary(), nullable=True),
         sa.CheckConstraint(
@@ -111,13 +116,14 @@ def upgrade() -> None:
         sa.CheckConstraint(
             "NOT state IN ('admitted', 'started') OR recover_at IS NOT NULL", name="recovery_sees_calls_in_flight"
         ),
+        sa.CheckConstraint(
+            "settled_at IS NOT NULL OR (key_hash IS NOT NULL AND expires_at IS NULL)"
+            " OR (state = 'unknown' AND policy IN ('relay', 'guard_read'))",
+            name="unresolved_calls_keep_their_key",
+        ),
         sa.CheckConstraint("state <> 'started' OR owner_token IS NOT NULL", name="started_calls_have_an_owner"),
         sa.CheckConstraint(
             "state IN ('admitted', 'started', 'unknown', 'succeeded', 'failed', 'unsent')", name="state_is_known"
-        ),
-        sa.CheckConstraint(
-            "settled_at IS NOT NULL OR (key_hash IS NOT NULL AND expires_at IS NULL)",
-            name="unresolved_calls_keep_their_key",
         ),
         sa.ForeignKeyConstraint(
             ["application_id"], ["applications.id"], name="fk_calls_application_id", ondelete="CASCADE"
@@ -127,11 +133,30 @@ def upgrade() -> None:
     partial_index(
         "ix_calls_captured", "calls", ["application_id", "environment", "id"], "is_captured AND key_hash IS NOT NULL"
     )
+    partial_index("ix_calls_contradicted", "calls", ["application_id"], "contradicted_at IS NOT NULL")
     partial_index("ix_calls_in_flight", "calls", ["application_id", "provider"], "state IN ('admitted', 'started')")
+    partial_index("ix_calls_message", "calls", ["message_mark"], "message_mark IS NOT NULL")
+    partial_index(
+        "ix_calls_needing_attention", "calls", ["application_id", "state", "id"], "state IN ('unknown', 'unsent')"
+    )
     partial_index("ix_calls_to_erase", "calls", ["expires_at"], "expires_at IS NOT NULL")
     partial_index("ix_calls_to_forget", "calls", ["forget_at"], "forget_at IS NOT NULL")
     partial_index("ix_calls_to_recover", "calls", ["state", "recover_at"], "recover_at IS NOT NULL")
     partial_index("uq_calls_key", "calls", ["key_hash"], "key_hash IS NOT NULL", unique=True)
+    op.create_table(
+        "provider_gates",
+        sa.Column("application_id", ID, nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("provider", sa.Text(), nullable=False),
+        sa.Column("unknowns_in_a_row", sa.Integer(), nullable=False),
+        sa.Column("paused_by", sa.Text(), nullable=True),
+        sa.Column("probe_at", sa.BigInteger(), nullable=True),
+        sa.Column("probe_call_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["application_id"], ["applications.id"], name="fk_provider_gates_application_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("application_id", "environment", "provider", name="pk_provider_gates"),
+    )
     op.create_table(
         "vault_entries",
         sa.Column("application_id", ID, nullable=False),
@@ -146,6 +171,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("application_id", "environment", "shelf", "name", name="pk_vault_entries"),
     )
     op.create_table(
+        "webhooks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("application_id", ID, nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("events", sa.Text(), nullable=False),
+        sa.Column("sealed_destination", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["application_id"], ["applications.id"], name="fk_webhooks_application_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_webhooks"),
+    )
+    op.create_index("ix_webhooks_application", "webhooks", ["application_id"])
+    op.create_table(
         "call_events",
         sa.Column("call_id", ID, nullable=False),
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
@@ -153,16 +192,63 @@ def upgrade() -> None:
         sa.Column("event", sa.Text(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("event_mark", sa.LargeBinary(), nullable=True),
+        sa.Column("sealed_detail", sa.LargeBinary(), nullable=True),
         sa.ForeignKeyConstraint(["call_id"], ["calls.id"], name="fk_call_events_call_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("call_id", "number", name="pk_call_events"),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "call_marks",
+        sa.Column("call_id", ID, nullable=False),
+        sa.Column("mark", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["call_id"], ["calls.id"], name="fk_call_marks_call_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("call_id", "mark", name="pk_call_marks"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_call_marks_mark", "call_marks", ["mark"])
     op.create_table(
         "call_payloads",
         sa.Column("call_id", ID, nullable=False),
         sa.Column("sealed_payload", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["call_id"], ["calls.id"], name="fk_call_payloads_call_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("call_id", name="pk_call_payloads"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("webhook_id", ID, nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("subject_id", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("earlier_attempts", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("not_before", sa.BigInteger(), nullable=False),
+        sa.Column("recover_at", sa.BigInteger(), nullable=True),
+        sa.Column("finished_at", sa.BigInteger(), nullable=True),
+        sa.Column("sealed_body", sa.LargeBinary(), nullable=False),
+        sa.CheckConstraint("(state = 'pending') = (recover_at IS NOT NULL)", name="recovery_sees_pending_deliveries"),
+        sa.CheckConstraint(
+            "(state IN ('delivered', 'failed')) = (finished_at IS NOT NULL)", name="finished_ones_have_a_time"
+        ),
+        sa.ForeignKeyConstraint(["webhook_id"], ["webhooks.id"], name="fk_deliveries_webhook_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
+    )
+    partial_index("ix_deliveries_to_forget", "deliveries", ["finished_at"], "finished_at IS NOT NULL")
+    partial_index("ix_deliveries_to_recover", "deliveries", ["recover_at"], "recover_at IS NOT NULL")
+    op.create_index("ix_deliveries_webhook", "deliveries", ["webhook_id", "id"])
+    op.create_table(
+        "delivery_attempts",
+        sa.Column("delivery_id", ID, nullable=False),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("started_at", sa.BigInteger(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["delivery_id"], ["deliveries.id"], name="fk_delivery_attempts_delivery_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("delivery_id", "number", name="pk_delivery_attempts"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "meters",

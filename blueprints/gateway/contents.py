@@ -1,0 +1,83 @@
+"""What a guarded request means, apart from how it was spelled. Stored fingerprints depend on this."""
+
+import zlib
+from typing import Any
+
+from werkzeug.http import parse_options_header
+from werkzeug.sansio.multipart import Data, Epilogue, Field, File, MultipartDecoder, NeedData
+
+from schemas.documents import parse_form, parse_json
+from schemas.errors import ApiError
+from schemas.limits import BODY_BYTES_MAX, FORM_FIELDS_MAX
+from schemas.messages import Forward
+
+# Maps every byte to a character, so that parts in any charset compare exactly.
+_BYTES = "latin-1"
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+def facts_of(forward: Forward) -> dict[str, Any]:
+    headers, body = dict(forward.headers), forward.body
+    if headers.get("accept") == "*/*":
+        del headers["accept"]
+    if body and headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
+        # gzip stamps the time into its output.
+        del headers["content-encoding"]
+        body = _expand(body)
+    media_type, options = parse_options_header(headers.pop("content-type", ""))
+    media_type, boundary = media_type.lower(), options.pop("boundary", "")
+    if options.get("charset", "utf-8").lower() == "utf-8":
+        options.pop("charset", None)
+    is_readable = body and "content-encoding" not in headers
+    return {
+        "method": forward.method,
+        "path": forward.path,
+        "query": parse_form(forward.query.encode(), _BYTES),
+        "headers": headers | ({"content-type": [media_type, options]} if body else {}),
+        "body": _value(body, media_type, options, boundary) if is_readable else body,
+    }
+
+
+def _value(body: bytes, media_type: str, options: dict[str, str], boundary: str) -> Any:
+    if (media_type == "application/json" or media_type.endswith("+json")) and "charset" not in options:
+        return parse_json(body)
+    if media_type == "application/x-www-form-urlencoded":
+        # `curl -d` labels JSON as a form, and splitting that at "&" would make different documents equal.
+        return body if body.lstrip().startswith((b"{", b"[")) else parse_form(body, _BYTES)
+    if media_type == "multipart/form-data":
+        return _form_parts(body, boundary)
+    if media_type.startswith("multipart/") and boundary:
+        return body.split(b"--" + boundary.encode(_BYTES))
+    return body
+
+
+def _form_parts(body: bytes, boundary: str) -> dict[str, list[Any]]:
+    decoder = MultipartDecoder(boundary.encode(_BYTES), max_parts=FORM_FIELDS_MAX)
+    decoder.receive_data(body)
+    decoder.receive_data(None)
+    parts: dict[str, list[Any]] = {}
+    chunks: list[bytes] = []
+    try:
+        while not isinstance(event := decoder.next_event(), Epilogue | NeedData):
+            if isinstance(event, Field | File):
+                chunks = []
+                described = [getattr(event, "filename", None), event.headers.get("content-type"), chunks]
+                parts.setdefault(event.name or "", []).append(described)
+            elif isinstance(event, Data):
+                chunks.append(event.data)
+    except ValueError:
+        raise ApiError("invalid_request", "The multipart body is cut short, or does not match its boundary.") from None
+    return {name: [[*described, b"".join(data)] for *described, data in found] for name, found in parts.items()}
+
+
+def _expand(body: bytes) -> bytes:
+    expander = zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        expanded = expander.decompress(body, BODY_BYTES_MAX + 1)
+    except zlib.error:
+        expanded = b""
+    if len(expanded) > BODY_BYTES_MAX:
+        raise ApiError("request_too_large", "Once expanded, the body is past the size limit.")
+    if not expander.eof or expander.unused_data:
+        raise ApiError("invalid_request", "The body is not one whole stream in its Content-Encoding.")
+    return expanded

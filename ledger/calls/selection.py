@@ -1,0 +1,110 @@
+"""Picks calls out by what an operator knows about them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, TextClause, func, select, text
+
+from ledger.access.callers import Caller
+from ledger.access.tables import applications
+from ledger.calls.call import SELECT_CALLS, Call
+from ledger.calls.marks import label_mark, message_mark, recipient_mark
+from ledger.calls.states import IN_FLIGHT, State
+from ledger.calls.tables import IS_IN_FLIGHT, NEEDS_ATTENTION, call_marks, calls
+from ledger.store.store import Store
+
+Condition = ColumnElement[bool] | TextClause
+
+PAGE_ROWS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """What the one who asks may see."""
+
+    organization_id: str
+    application_id: str | None = None
+    environment: str | None = None
+    # Set when a key asks, so that its rights can be checked again.
+    key_id: str | None = None
+
+    @classmethod
+    def of(cls, caller: Caller) -> "Scope":
+        return cls(caller.organization_id, caller.application_id, caller.environment, caller.key_id)
+
+    def conditions(self) -> list[Condition]:
+        owned = select(applications.c.id).where(applications.c.organization_id == self.organization_id)
+        owner = (
+            calls.c.application_id == self.application_id if self.application_id else calls.c.application_id.in_(owned)
+        )
+        return [owner, *([calls.c.environment == self.environment] if self.environment else [])]
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    scope: Scope
+    provider: str | None = None
+    state: str | None = None
+    since: int | None = None
+    until: int | None = None
+    # When it last became unknown, which fixes a bulk ruling's set of calls however often it is resumed.
+    unknown_before: int | None = None
+    recipient: str | None = None
+    label: str | None = None
+    message_id: str | None = None
+    contradicted: bool = False
+
+    def conditions(self, store: Store) -> list[Condition]:
+        found, call = self.scope.conditions(), calls.c
+        if self.provider is not None:
+            found.append(call.provider == self.provider)
+        if self.state is not None:
+            found.append(call.state == str(self.state))
+        if self.state in (State.UNKNOWN, State.UNSENT):
+            found.append(text(NEEDS_ATTENTION))
+        if self.state in IN_FLIGHT:
+            found.append(text(IS_IN_FLIGHT))
+        if self.since is not None:
+            found.append(call.created_at >= self.since)
+        if self.until is not None:
+            found.append(call.created_at < self.until)
+        if self.unknown_before is not None:
+            found.append(call.doubted_at <= self.unknown_before)
+        if self.message_id is not None:
+            found.append(call.message_mark == message_mark(store.sealer, self.message_id))
+        if self.contradicted:
+            found.append(call.contradicted_at.is_not(None))
+        for value, mark in ((self.recipient, recipient_mark), (self.label, label_mark)):
+            if value is not None:
+                found.append(
+                    call.id.in_(select(call_marks.c.call_id).where(call_marks.c.mark == mark(store.sealer, value)))
+                )
+        return found
+
+
+def newest_calls(store: Store, selection: Selection, limit: int, before: str | None = None) -> list[Call]:
+    query = SELECT_CALLS.where(*selection.conditions(store), *([calls.c.id < before] if before else []))
+    return [Call(*row) for row in store.database.rows(query.order_by(calls.c.id.desc()).limit(limit))]
+
+
+def pages_of_calls(store: Store, selection: Selection, *extra: Condition) -> Iterator[list[Call]]:
+    """Oldest first, a page at a time, so that memory does not grow with the pile."""
+    query, after = SELECT_CALLS.where(*selection.conditions(store), *extra).order_by(calls.c.id).limit(PAGE_ROWS), ""
+    while page := [Call(*row) for row in store.database.rows(query.where(calls.c.id > after))]:
+        yield page
+        after = page[-1].id
+
+
+def count_calls(store: Store, selection: Selection, *extra: Condition) -> list[dict[str, Any]]:
+    """By application, environment and provider."""
+    groups = (applications.c.name.label("application"), calls.c.environment, calls.c.provider)
+    silent = func.count(calls.c.owner_token).label("worker_silent")
+    query = select(*groups, func.count().label("operations"), silent).join_from(calls, applications)
+    query = query.where(*selection.conditions(store), *extra).group_by(*groups).order_by(*groups)
+    return [row._asdict() for row in store.database.rows(query)]
+
+
+def application_names(store: Store, scope: Scope) -> dict[str, str]:
+    own = select(applications.c.id, applications.c.name).where(applications.c.organization_id == scope.organization_id)
+    return {row.id: row.name for row in store.database.rows(own)}

@@ -1,0 +1,1 @@
+"""Outgoing webhooks: who is told, the outbox, and each attempt."""

@@ -1,0 +1,108 @@
+"""Stages events for delivery, in the transaction that causes them, and keeps them moving afterwards."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from ledger.access.audit import Actor, audit
+from ledger.deliveries.tables import deliveries, webhooks
+from ledger.deliveries.webhooks import find_webhook
+from ledger.retry.policies import HISTORY_RETENTION_MS
+from ledger.store.clock import iso, new_id
+from ledger.store.queues import DELIVER, enqueue_now, next_sweep_at
+from ledger.store.store import Store
+from schemas.documents import dump_json
+
+PENDING, DELIVERED, FAILED = "pending", "delivered", "failed"
+
+_SUBSCRIBERS = (
+    select(webhooks.c.id, webhooks.c.application_id, webhooks.c.environment, webhooks.c.events)
+    .where(webhooks.c.application_id.in_(bindparam("application_ids", expanding=True)))
+    # Keeps a webhook from being deleted under its new deliveries.
+    .with_for_update(read=True, key_share=True)
+)
+_INSERT = insert(deliveries)
+
+
+class Event(NamedTuple):
+    application_id: str
+    environment: str
+    type: str
+    subject_id: str
+    # Called only if someone has subscribed.
+    data: Callable[[], dict[str, Any]]
+
+
+def stage_events(store: Store, connection: Connection, events: Sequence[Event]) -> list[str]:
+    """The ids of the deliveries, to be enqueued after the commit."""
+    if not events:
+        return []
+    subscribers = connection.execute(_SUBSCRIBERS, {"application_ids": list({each.application_id for each in events})})
+    rows = [
+        _delivery(store, webhook.id, event.type, event.subject_id, event.data())
+        for webhook in subscribers.all()
+        for event in events
+        if (event.application_id, event.environment) == (webhook.application_id, webhook.environment)
+        and event.type in webhook.events.splitlines()
+    ]
+    if rows:
+        connection.execute(_INSERT, rows)
+    return [row["id"] for row in rows]
+
+
+def stage_test(store: Store, actor: Actor, webhook_id: str) -> str:
+    """A test goes the way of every delivery, so that the two cannot disagree."""
+    row = _delivery(store, find_webhook(store, actor, webhook_id).id, "webhook.test", webhook_id, {})
+    with store.database.transaction() as connection:
+        connection.execute(_INSERT, row)
+    enqueue_now(store, DELIVER, [row["id"]])
+    return str(row["id"])
+
+
+def retry_failed(store: Store, actor: Actor, webhook_id: str) -> int:
+    """Give each failed delivery a new round of attempts, from the next sweep on."""
+    failed = (deliveries.c.webhook_id == find_webhook(store, actor, webhook_id).id, deliveries.c.state == FAILED)
+    now = store.now()
+    again = {"state": PENDING, "earlier_attempts": deliveries.c.attempts, "not_before": now, "recover_at": now}
+    with store.database.transaction() as connection:
+        count = connection.execute(update(deliveries).where(*failed).values(**again, finished_at=None)).rowcount
+        audit(store, connection, actor, "webhook.retried", webhook_id=webhook_id, deliveries=count)
+    return count
+
+
+def dispatch_deliveries(store: Store, limit: int) -> int:
+    with store.database.transaction() as connection:
+        now = store.now()
+        due = select(deliveries.c.id).where(deliveries.c.recover_at <= now).order_by(deliveries.c.recover_at)
+        ids = connection.execute(due.limit(limit).with_for_update(skip_locked=True)).scalars().all()
+        connection.execute(
+            update(deliveries).where(deliveries.c.id.in_(ids)).values(recover_at=next_sweep_at(store, now))
+        )
+    enqueue_now(store, DELIVER, ids)
+    return len(ids)
+
+
+def forget_deliveries(store: Store, limit: int) -> int:
+    with store.database.transaction() as connection:
+        old = select(deliveries.c.id).where(deliveries.c.finished_at <= store.now() - HISTORY_RETENTION_MS)
+        ids = connection.execute(old.limit(limit).with_for_update(skip_locked=True)).scalars().all()
+        return connection.execute(delete(deliveries).where(deliveries.c.id.in_(ids))).rowcount
+
+
+def _delivery(store: Store, webhook_id: str, event: str, subject_id: str, data: dict[str, Any]) -> dict[str, Any]:
+    delivery_id, now = new_id(), store.now()
+    body = dump_json({"type": event, "timestamp": iso(now), "data": data})
+    return {
+        "id": delivery_id,
+        "webhook_id": webhook_id,
+        "event": event,
+        "subject_id": subject_id,
+        "state": PENDING,
+        "attempts": 0,
+        "earlier_attempts": 0,
+        "created_at": now,
+        "not_before": 0,
+        "recover_at": next_sweep_at(store, now),
+        "sealed_body": store.sealer.seal(body, f"delivery/{delivery_id}"),
+    }

@@ -1,0 +1,64 @@
+"""Builds the requests of relays and guards, and judges their replies by status."""
+
+import msgspec
+
+from ledger.calls.call import Call
+from ledger.calls.results import Outcome, Result
+from ledger.calls.states import State
+from schemas.accounts import Account
+from schemas.messages import Forward, Reply, keep_headers
+from schemas.upstreams import REPLY_HEADERS, passed_headers, stored_secrets
+from workers.errand import Errand
+from workers.providers.relays import RELAYS
+from workers.providers.relays.base import Ask
+
+# The upstream turned us away before it looked at the request, so the same key may try again.
+_TURNED_AWAY = frozenset({401, 403, 429})
+# These follow work that was done. The other redirects ask for the request to be made elsewhere.
+_SEE_RESULT = frozenset({302, 303, 304})
+
+_decoder = msgspec.msgpack.Decoder(Forward)
+
+
+def pack_forward(forward: Forward) -> bytes:
+    return msgspec.msgpack.encode(forward)
+
+
+def unpack_forward(payload: bytes) -> Forward:
+    return _decoder.decode(payload)
+
+
+def relay_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> Errand:
+    relay, forward = RELAYS[call.provider], unpack_forward(payload)
+    request = relay.build(forward, account, call.environment, ask)
+
+    def conclude(reply: Reply) -> Outcome:
+        # Even a 5xx is passed on: it carries the provider's own advice on its key.
+        return _by_status(reply.status, Result(relay.read(forward, request, reply)))
+
+    token = request.headers.get("authorization", "").removeprefix("Bearer ")
+    return Errand(request, [*account.secrets, token], conclude, trusts_status=True)
+
+
+def upstream_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> Errand:
+    upstream = account.credentials
+    request = unpack_forward(payload).to(str(account.base_url), upstream["headers"])
+
+    def conclude(reply: Reply) -> Outcome:
+        result = Result(keep_headers(reply, REPLY_HEADERS | passed_headers(upstream)))
+        outcome = _by_status(reply.status, result)
+        if not call.rules.replays:
+            return outcome
+        if reply.status in _TURNED_AWAY:
+            return Outcome(State.UNSENT, outcome.reason, result)
+        return Outcome(State.UNKNOWN, outcome.reason) if outcome.state is State.UNKNOWN else outcome
+
+    return Errand(request, stored_secrets(upstream), conclude, trusts_status=True)
+
+
+def _by_status(status: int, result: Result) -> Outcome:
+    if 200 <= status < 300 or status in _SEE_RESULT:
+        state = State.SUCCEEDED
+    else:
+        state = State.FAILED if 300 <= status < 500 and status != 408 else State.UNKNOWN
+    return Outcome(state, f"http_{status}", result)

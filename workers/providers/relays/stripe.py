@@ -1,0 +1,35 @@
+"""Stripe, v1 and v2."""
+
+from schemas.accounts import Account
+from schemas.errors import invalid_field
+from schemas.messages import Forward, Request
+from schemas.providers.relays import StripeCredentials
+from workers.providers.relays.base import Ask, Relay, check_key_header
+
+
+class Stripe(Relay):
+    name = "stripe"
+    title = "Stripe"
+    credentials_schema = StripeCredentials()
+    request_headers = frozenset({"idempotency-key", "stripe-version"})
+    account_headers = frozenset({"stripe-account", "stripe-context"})
+    reply_headers = frozenset(
+        {
+            *("idempotency-key", "idempotent-replayed", "original-request", "request-id"),
+            *("stripe-should-retry", "stripe-version", "stripe-notice"),
+        }
+    )
+    doubt_advice = (
+        "If the request had an Idempotency-Key, repeat it with the same one within 24 hours, and Stripe will not act "
+        "twice. If not, check at Stripe first."
+    )
+
+    def validate(self, forward: Forward) -> None:
+        if not forward.path.startswith(("/v1/", "/v2/")):
+            raise invalid_field("path", "Stripe's paths begin with /v1/ or /v2/.")
+        check_key_header(forward, "Idempotency-Key", 255)
+
+    def build(self, forward: Forward, account: Account, environment: str, ask: Ask) -> Request:
+        is_upload = (forward.method, forward.path) == ("POST", "/v1/files")
+        origin = account.base_url or f"https://{'files' if is_upload else 'api'}.stripe.com"
+        return forward.to(origin, {"authorization": f"Bearer {account.credentials['api_key']}"})
