@@ -24,6 +24,7 @@ from schemas.providers.values import (
 # Postmark says 5 MB and 10 MB. Only what is over by the most generous reading is refused here.
 BODY_BYTES_MAX = 5 * MIB
 ATTACHMENTS_BYTES_MAX = 10 * MIB
+METADATA_ENTRIES_MAX = 10
 METADATA_VALUE_CHARS_MAX = 80
 
 
@@ -43,6 +44,7 @@ def _check_metadata_value(value: Any) -> None:
 
 class PostmarkCredentials(Shape):
     server_token = secret(required=True)
+    webhook_password = secret()
 
 
 class PostmarkHeader(Shape):
@@ -72,7 +74,11 @@ class PostmarkEmail(Shape):
     TemplateModel = fields.Dict()
     InlineCss = Flag()
     Tag = line(longest=1000)
-    Metadata = Pairs(text(longest=20), Scalar("string", "number", "boolean", validate=_check_metadata_value), most=10)
+    Metadata = Pairs(
+        text(longest=20),
+        Scalar("string", "number", "boolean", validate=_check_metadata_value),
+        most=METADATA_ENTRIES_MAX,
+    )
     Headers = Items(fields.Nested(PostmarkHeader))
     Attachments = Items(fields.Nested(PostmarkAttachment))
     TrackOpens = Flag()

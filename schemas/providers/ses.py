@@ -8,7 +8,7 @@ from marshmallow import ValidationError, fields, validates_schema
 
 from schemas.limits import RECIPIENTS_MAX
 from schemas.providers.addresses import Address, check_recipient_count, read_address, split_mailboxes
-from schemas.providers.aws import AwsCredentials
+from schemas.providers.aws import AwsSendCredentials
 from schemas.providers.mime import RawMessage
 from schemas.providers.shape import Shape, require_any
 from schemas.providers.values import HEADER_NAME, NOT_BLANK, Base64, Items, choice, line, matching, refused, text
@@ -36,7 +36,7 @@ class Sender(fields.String):
         return formataddr((name, address))
 
 
-class SesCredentials(AwsCredentials):
+class SesCredentials(AwsSendCredentials):
     sender = Sender(required=True)
 
 

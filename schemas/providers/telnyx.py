@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from marshmallow import ValidationError, validates_schema
+from marshmallow import ValidationError, fields, validates_schema
 
 from schemas.providers.shape import Shape, require_any
 from schemas.providers.values import (
@@ -24,6 +24,8 @@ SMS_CHARS_MAX = 1530
 
 class TelnyxCredentials(Shape):
     api_key = secret(required=True)
+    public_key = text(matching(r"[A-Za-z0-9+/]{43}=", "Must be 32 bytes in base64, as Telnyx's portal shows it."))
+    replace_profile_webhook = fields.Boolean()
 
 
 class TelnyxMessage(Shape):

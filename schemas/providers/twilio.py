@@ -41,6 +41,8 @@ class TwilioCredentials(Shape):
     auth_token = secret()
     api_key_sid = _login("SK")
     api_key_secret = secret()
+    webhook_shared_key = secret()
+    replace_service_callback = fields.Boolean()
 
     @validates_schema
     def check_login(self, data: dict[str, Any], **_: Any) -> None:

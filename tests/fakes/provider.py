@@ -7,13 +7,14 @@ import socket
 import struct
 import sys
 import threading
+import time
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
-from tests.fakes import dialects
+from tests.fakes import dialects, lookups
 
 POLL_SECONDS = 0.01
 DRIP_SECONDS = 0.2
@@ -27,6 +28,7 @@ class Received:
     headers: dict[str, str]
     body: bytes
     message_id: str | None = None
+    at: float = field(default_factory=time.time)
 
 
 def accept(exchange):
@@ -83,6 +85,10 @@ def answer(status, body=b"", headers=None):
     return lambda exchange: exchange.answer(status, body, headers or {})
 
 
+def _look_up(exchange):
+    exchange.answer(*lookups.reply(exchange.received, exchange.server.requests))
+
+
 def _take_message(received):
     received.message_id, reply = dialects.success(received.provider, received.body)
     return reply
@@ -130,6 +136,10 @@ class FakeProvider(ThreadingTCPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.requests = []
         self.default = accept
+        # Requests that only read. They are no sends, so they are not counted and the script is not theirs.
+        self.lookups = []
+        # Behaviours for look-ups, by path or by AWS action. Searches and SNS's own pages work without one.
+        self.pages = {}
         self.closing = threading.Event()
         self._script = deque()
         self._arrival = threading.Condition()
@@ -161,6 +171,10 @@ class FakeProvider(ThreadingTCPServer):
 
     def receive(self, received):
         """Record a request and choose its behaviour."""
+        page = self.pages.get(lookups.page_name(received))
+        if page or lookups.is_known(received):
+            self.lookups.append(received)
+            return page or _look_up
         with self._arrival:
             self.requests.append(received)
             self._arrival.notify_all()

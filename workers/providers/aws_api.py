@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from schemas.accounts import Account
 from schemas.messages import Reply, json_reply
 from workers.providers.base import Cause, Payload, Refused, Verdict
 from workers.providers.json_api import JsonApiProvider, acceptance, refusal
@@ -49,3 +50,9 @@ class AwsApiProvider(JsonApiProvider):
 
     def imitate(self, payload: Payload, message_id: str | None, now_ms: int) -> Reply:
         return json_reply(200, {"MessageId": message_id}, {"content-type": self.content_type})
+
+
+def with_configuration_set(message: Payload, account: Account) -> Payload:
+    """Events need a configuration set. The operator's serves a message that names none."""
+    name = account.credentials.get("configuration_set")
+    return message | {"ConfigurationSetName": name} if name and not message.get("ConfigurationSetName") else message

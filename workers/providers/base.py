@@ -66,7 +66,8 @@ class SendProvider(ABC):
         self.request_schema.load(payload)
 
     @abstractmethod
-    def build(self, payload: Payload, account: Account, operation_id: str) -> Request: ...
+    def build(self, payload: Payload, account: Account, operation_id: str) -> Request:
+        """The request, with the operation id wherever that displaces nothing of the user's."""
 
     @abstractmethod
     def classify(self, reply: Reply) -> Verdict:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
+from schemas.accounts import Account
 from schemas.documents import dump_json
 from schemas.messages import Reply, Request
 from workers.providers.base import Accepted, Cause, Payload, Refused, SendProvider, Verdict
@@ -14,12 +15,13 @@ from workers.providers.base import Accepted, Cause, Payload, Refused, SendProvid
 CODE_CHARS_MAX = 100
 MESSAGE_CHARS_MAX = 1000
 
-_MESSAGE_ID = re.compile(r"[!-~]{1,128}")
+_ID = re.compile(r"[!-~]{1,128}")
+_STATUS = re.compile(r"[A-Za-z][A-Za-z_. ]{0,63}")
 
 
 class JsonApiProvider(SendProvider):
     def classify(self, reply: Reply) -> Verdict:
-        document = _read_object(reply.body)
+        document = read_object(reply.body)
         if 200 <= reply.status < 300:
             return self.read_success(document)
         # A timeout, a redirect or a server error may come after the message was taken.
@@ -48,8 +50,25 @@ def post_json(url: str, payload: Payload, headers: dict[str, str]) -> Request:
     return Request("POST", url, json_headers | headers, dump_json(payload))
 
 
+def get_json(url: str, headers: dict[str, str]) -> Request:
+    return Request("GET", url, {"Accept": "application/json"} | headers)
+
+
+def bearer(account: Account) -> dict[str, str]:
+    return {"Authorization": f"Bearer {account.credentials['api_key']}"}
+
+
 def acceptance(message_id: Any) -> Accepted | None:
-    return Accepted(message_id) if isinstance(message_id, str) and _MESSAGE_ID.fullmatch(message_id) else None
+    return Accepted(message_id) if storable_id(message_id) else None
+
+
+def storable_id(value: Any) -> str | None:
+    return value if isinstance(value, str) and _ID.fullmatch(value) else None
+
+
+def status_word(value: Any) -> str | None:
+    """A provider's name for a state. It is stored in the clear, so nothing that could be an address passes."""
+    return value if isinstance(value, str) and _STATUS.fullmatch(value) else None
 
 
 def refusal(cause: Cause, code: str | int, message: Any) -> Refused:
@@ -61,12 +80,25 @@ def utc_time(now_ms: int) -> datetime:
     return datetime.fromtimestamp(now_ms / 1000, UTC)
 
 
-def _read_object(body: bytes) -> Payload:
+def read_object(body: bytes | str) -> Payload:
+    """Empty when the body is not a JSON object."""
     try:
         document = json.loads(body)
     except (ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
+
+
+def objects(value: Any) -> list[Payload]:
+    """The objects in what ought to be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def dig(value: Any, *names: str) -> Any:
+    """A member of nested objects. None where the document has another shape."""
+    for name in names:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def _printable(text: str) -> str:

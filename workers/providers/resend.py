@@ -6,9 +6,11 @@ from schemas.accounts import Account
 from schemas.messages import Reply, Request, json_reply
 from schemas.providers.resend import ResendCredentials, ResendEmail
 from workers.providers.base import Cause, Payload, Refused, Verdict
-from workers.providers.json_api import JsonApiProvider, acceptance, post_json, refusal
+from workers.providers.json_api import JsonApiProvider, acceptance, bearer, post_json, refusal
+from workers.providers.stamps import StampField
 
 ORIGIN = "https://api.resend.com"
+TAGS = StampField("tags", 75, ("name", "value"))
 
 
 class Resend(JsonApiProvider):
@@ -25,9 +27,13 @@ class Resend(JsonApiProvider):
         "text": "Thank you.",
     }
 
+    def validate(self, payload: Payload, account: Account | None) -> None:
+        super().validate(payload, account)
+        TAGS.check(payload)
+
     def build(self, payload: Payload, account: Account, operation_id: str) -> Request:
-        headers = {"Authorization": f"Bearer {account.credentials['api_key']}"}
-        return post_json(f"{account.base_url or ORIGIN}/emails", payload, headers)
+        headers = bearer(account) | {"Idempotency-Key": operation_id}
+        return post_json(f"{account.base_url or ORIGIN}/emails", TAGS.stamp(payload, operation_id), headers)
 
     def read_success(self, document: Payload) -> Verdict:
         return acceptance(document.get("id"))

@@ -6,7 +6,8 @@ from schemas.accounts import Account
 from schemas.messages import Reply, Request, json_reply
 from schemas.providers.telnyx import TelnyxCredentials, TelnyxMessage, is_mms
 from workers.providers.base import Cause, Payload, Refused, Verdict
-from workers.providers.json_api import JsonApiProvider, acceptance, post_json, refusal, utc_time
+from workers.providers.callback_urls import reachable_callback_url, stamp_url
+from workers.providers.json_api import JsonApiProvider, acceptance, bearer, post_json, refusal, utc_time
 
 ORIGIN = "https://api.telnyx.com"
 KEY_REUSED = "10027"
@@ -24,7 +25,9 @@ class Telnyx(JsonApiProvider):
     kept_headers = frozenset({"x-request-id"})
 
     def build(self, payload: Payload, account: Account, operation_id: str) -> Request:
-        headers = {"Authorization": f"Bearer {account.credentials['api_key']}"}
+        if (url := reachable_callback_url(account)) and _has_room_for_webhook(payload, account):
+            payload = payload | {"webhook_url": stamp_url(url, operation_id, account.credentials["api_key"])}
+        headers = bearer(account) | {"Idempotency-Key": operation_id}
         return post_json(f"{account.base_url or ORIGIN}/v2/messages", payload, headers)
 
     def read_success(self, document: Payload) -> Verdict:
@@ -64,3 +67,10 @@ class Telnyx(JsonApiProvider):
             "errors": [],
         }
         return json_reply(200, {"data": message})
+
+
+def _has_room_for_webhook(payload: Payload, account: Account) -> bool:
+    if payload.get("webhook_url") or payload.get("webhook_failover_url") or not account.credentials.get("public_key"):
+        return False
+    # An event that reaches the message's URL never reaches the profile's, and we cannot see whether that has one.
+    return payload.get("use_profile_webhooks") is False or bool(account.credentials.get("replace_profile_webhook"))

@@ -2,18 +2,25 @@
 
 from base64 import b64encode
 from email.utils import format_datetime
-from typing import ClassVar
+from typing import Any, ClassVar
+from urllib.parse import urlencode
 
 from schemas.accounts import Account
+from schemas.evidence import Evidence
 from schemas.messages import Reply, Request, json_reply
 from schemas.providers.twilio import TwilioCredentials, TwilioMessage
-from workers.providers.base import Cause, Payload, Refused, Verdict
-from workers.providers.json_api import JsonApiProvider, acceptance, refusal, utc_time
+from workers.providers.base import Ask, Cause, Payload, Refused, Verdict
+from workers.providers.callback_urls import reachable_callback_url, stamp_url
+from workers.providers.json_api import JsonApiProvider, acceptance, objects, read_object, refusal, utc_time
 from workers.providers.twilio_form import read_fields, write_form
+from workers.providers.twilio_hints import read_hints
 
 ORIGIN = "https://api.twilio.com"
 API_VERSION = "2010-04-01"
 BAD_CREDENTIALS = 20003
+# Without this fragment Twilio tries a callback again only once, and not after a 5xx.
+CALLBACK_RETRIES = "#rc=5&rp=all"
+SEARCH_PAGE_SIZE = 100
 
 
 class Twilio(JsonApiProvider):
@@ -31,16 +38,11 @@ class Twilio(JsonApiProvider):
         return read_fields(document)
 
     def build(self, payload: Payload, account: Account, operation_id: str) -> Request:
-        credentials = account.credentials
-        user = credentials.get("api_key_sid") or credentials["account_sid"]
-        password = credentials.get("api_key_secret") or credentials["auth_token"]
-        headers = {
-            "Authorization": "Basic " + b64encode(f"{user}:{password}".encode()).decode(),
-            "Content-Type": "application/x-www-form-urlencoded",
-            "Accept": "application/json",
-        }
-        url = f"{account.base_url or ORIGIN}/{API_VERSION}/Accounts/{credentials['account_sid']}/Messages.json"
-        return Request("POST", url, headers, write_form(payload))
+        if (url := reachable_callback_url(account)) and _has_room_for_callback(payload, account):
+            stamped = stamp_url(url, operation_id, account.credentials["auth_token"])
+            payload = payload | {"StatusCallback": stamped + CALLBACK_RETRIES}
+        headers = _headers(account) | {"Content-Type": "application/x-www-form-urlencoded"}
+        return Request("POST", _messages_url(account), headers, write_form(payload))
 
     def read_success(self, document: Payload) -> Verdict:
         return acceptance(document.get("sid"))
@@ -76,3 +78,32 @@ class Twilio(JsonApiProvider):
         }
         known_only_to_twilio = ("account_sid", "uri", "num_segments", "date_sent", "price", "price_unit")
         return json_reply(201, message | dict.fromkeys((*known_only_to_twilio, "error_code", "error_message")))
+
+    def search(self, payload: Payload, account: Account, operation_id: str, since_ms: int, ask: Ask) -> list[Evidence]:
+        # No date filter: it goes by the time of sending, which a queued message does not have yet.
+        filters = {name: payload[name] for name in ("To", "From") if name in payload}
+        reply = ask(list_messages(account, **filters, PageSize=SEARCH_PAGE_SIZE))
+        messages = objects(read_object(reply.body).get("messages")) if reply.status == 200 else []
+        return read_hints(messages, payload, operation_id, since_ms)
+
+
+def list_messages(account: Account, **query: Any) -> Request:
+    return Request("GET", f"{_messages_url(account)}?{urlencode(query)}", _headers(account))
+
+
+def _messages_url(account: Account) -> str:
+    return f"{account.base_url or ORIGIN}/{API_VERSION}/Accounts/{account.credentials['account_sid']}/Messages.json"
+
+
+def _headers(account: Account) -> dict[str, str]:
+    credentials = account.credentials
+    user = credentials.get("api_key_sid") or credentials["account_sid"]
+    password = credentials.get("api_key_secret") or credentials["auth_token"]
+    return {"Authorization": "Basic " + b64encode(f"{user}:{password}".encode()).decode(), "Accept": "application/json"}
+
+
+def _has_room_for_callback(payload: Payload, account: Account) -> bool:
+    # A StatusCallback overrides the callback of a TwiML application, and that of a Messaging Service.
+    if payload.get("StatusCallback") or payload.get("ApplicationSid") or not account.credentials.get("auth_token"):
+        return False
+    return not payload.get("MessagingServiceSid") or bool(account.credentials.get("replace_service_callback"))

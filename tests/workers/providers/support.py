@@ -14,14 +14,17 @@ from tests.fakes.samples import CREDENTIALS, payload
 from workers.providers import SEND_PROVIDERS
 
 OPERATION_ID = "0b9c7d1e-5a43-4f0e-9d53-2f6f1c1b7a10"
+STAMP = "onceward_id"
 NOW_MS = 1_800_000_000_123
 FILE = bytes(range(256))
 FILE_BASE64 = b64encode(FILE).decode()
 ABSENT = object()
 
 
-def account(name, base_url=None, **credentials):
-    return Account(SEND_PROVIDERS[name].credentials_schema.load(CREDENTIALS[name] | credentials), base_url)
+def account(name, base_url=None, callback_url=None, **credentials):
+    return Account(
+        SEND_PROVIDERS[name].credentials_schema.load(CREDENTIALS[name] | credentials), base_url, callback_url
+    )
 
 
 def build(name, document, base_url=None, **credentials):
@@ -32,10 +35,26 @@ def build(name, document, base_url=None, **credentials):
 
 
 def send(name, document, base_url, **credentials):
-    request = build(name, document, base_url, **credentials)
+    return ask(build(name, document, base_url, **credentials))
+
+
+def ask(request):
     with urllib3.PoolManager(retries=False, timeout=10) as pool:
         response = pool.request(request.method, request.url, headers=request.headers, body=request.body)
     return Reply(response.status, {key.lower(): value for key, value in response.headers.items()}, response.data)
+
+
+def stamped(name, document):
+    """The document with the operation id in its tags or metadata, where the provider has either."""
+    match name:
+        case "ses":
+            return document | {"EmailTags": [*document.get("EmailTags", ()), {"Name": STAMP, "Value": OPERATION_ID}]}
+        case "resend":
+            return document | {"tags": [*document.get("tags", ()), {"name": STAMP, "value": OPERATION_ID}]}
+        case "postmark" | "aws":
+            field = "Metadata" if name == "postmark" else "Context"
+            return document | {field: document.get(field, {}) | {STAMP: OPERATION_ID}}
+    return document
 
 
 def complaints(name, document, **credentials):

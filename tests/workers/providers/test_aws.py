@@ -17,7 +17,7 @@ from moto.ses.models import ses_backends
 from schemas.messages import Request
 from tests.fakes.samples import CREDENTIALS, payload
 from tests.workers.providers.sdks import AWS_SERVICES, aws_client, with_blobs
-from tests.workers.providers.support import FILE, FULL, TEMPLATED, build, raw_email, send
+from tests.workers.providers.support import FILE, FULL, TEMPLATED, build, raw_email, send, stamped
 from workers.providers import SEND_PROVIDERS
 from workers.providers.aws_signing import sign
 from workers.providers.base import Accepted, Cause
@@ -59,7 +59,7 @@ def test_our_field_names_are_the_models(name):
 def test_what_we_send_passes_botocores_validation(name, document):
     sent = json.loads(build(name, document).body)
     validate_parameters(with_blobs(sent), input_shape(name))
-    assert sent == document
+    assert sent == stamped(name, document)
 
 
 @both_services

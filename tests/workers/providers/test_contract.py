@@ -89,11 +89,10 @@ def test_without_a_base_url_the_request_names_the_providers_host(name, url):
 
 
 @pytest.mark.parametrize(("name", "document"), RICH)
-def test_the_payload_is_left_unchanged_and_the_operation_id_unsent(name, document):
+def test_the_payload_is_left_unchanged(name, document):
     before = deepcopy(document)
-    request = build(name, document)
+    build(name, document)
     assert document == before
-    assert OPERATION_ID not in repr(request)
 
 
 @each_provider

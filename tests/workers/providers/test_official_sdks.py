@@ -9,7 +9,7 @@ import pytest
 from tests.fakes.provider import answer
 from tests.fakes.samples import CREDENTIALS, PROVIDERS
 from tests.workers.providers import sdks
-from tests.workers.providers.support import FULL, NOW_MS, RICH, raw_email, send
+from tests.workers.providers.support import FULL, NOW_MS, RICH, raw_email, send, stamped
 from workers.providers import SEND_PROVIDERS
 
 RAW = raw_email(
@@ -32,7 +32,7 @@ def essentials(received):
 
 @pytest.mark.parametrize(("name", "document"), [*RICH, pytest.param("ses", RAW, id="ses-raw")])
 def test_our_request_equals_the_sdks(name, document, fake):
-    message_id = sdks.SEND[name](fake.url, document)
+    message_id = sdks.SEND[name](fake.url, stamped(name, document))
     send(name, document, fake.url)
     theirs, ours = fake.requests
     assert message_id == theirs.message_id

@@ -7,7 +7,7 @@ import pytest
 
 from schemas.documents import load_json
 from schemas.limits import MIB
-from tests.workers.providers.support import ABSENT, FILE, FILE_BASE64, build, changed, complaints, people
+from tests.workers.providers.support import ABSENT, FILE, FILE_BASE64, build, changed, complaints, people, stamped
 
 INJECTION = "a@example.com\r\nBcc: eve@example.com"
 SIMPLE = "Content.Simple"
@@ -133,7 +133,7 @@ def test_a_bad_request_is_refused_by_field_and_cause(name, changes, field, cause
 @pytest.mark.parametrize(("name", "changes"), UNUSUAL)
 def test_an_unusual_request_is_forwarded_as_it_came(name, changes):
     document = changed(name, changes)
-    assert load_json(build(name, document).body) == document
+    assert load_json(build(name, document).body) == stamped(name, document)
 
 
 @pytest.mark.parametrize(("name", "attach"), [("ses", ses_file), ("postmark", postmark_file), ("resend", resend_file)])
