@@ -20,6 +20,7 @@ _COMMANDS = {
     "upstreams": "vault",
     "secrets": "vault",
     "databases": "vault",
+    "doctor": "doctor",
     "orgs": "records",
     "audit": "records",
 }
