@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def create_app(store: "Store") -> "Flask":
     from blueprints import health
-    from blueprints.gateway import callbacks, disclosures, forwards, operations, sdk, sends
+    from blueprints.gateway import callbacks, disclosures, forwards, operations, resolutions, sdk, sends
     from blueprints.web import build_app
 
     return build_app(
@@ -23,6 +23,7 @@ def create_app(store: "Store") -> "Flask":
             forwards.blueprint,
             disclosures.blueprint,
             operations.blueprint,
+            resolutions.blueprint,
             callbacks.blueprint,
             health.blueprint,
         ],

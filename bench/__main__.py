@@ -14,6 +14,7 @@ from pathlib import Path
 from sqlalchemy import text
 
 from bench.load import cpu_seconds, drive, memory_megabytes
+from bench.pile import time_recovery
 from bench.provider import Provider
 from bench.scenarios import SCENARIOS
 from ledger.access.applications import find_application, read_usage
@@ -27,13 +28,14 @@ COLUMNS = ("per second", "p50 ms", "p99 ms", "CPU µs", "MB")
 
 
 @contextmanager
-def gateway_up(on_postgres):
-    """`onceward up`, with its default settings."""
+def gateway_up(on_postgres, recovery_seconds):
+    """`onceward up`, with its default settings but for the recovery interval."""
     with ExitStack() as stack:
         folder, gateway = Path(stack.enter_context(tempfile.TemporaryDirectory())), Gateway()
         os.environ.update(XDG_DATA_HOME=str(folder), ONCEWARD_DATA_DIR=str(folder / "data"), PORT=str(free_port()))
         for name in ("DATABASE_URL", "REDIS_URL", "ONCEWARD_MASTER_KEY"):
             os.environ.pop(name, None)
+        os.environ["ONCEWARD_RECOVERY_INTERVAL_SECONDS"] = str(recovery_seconds)
         gateway.url, gateway.process_ids = f"http://127.0.0.1:{os.environ['PORT']}", []
         if on_postgres:
             server = stack.enter_context(PostgresServer())
@@ -61,7 +63,7 @@ def measure(gateway, provider, scenario, app, run, seconds):
         await_quiet(gateway)
         return provider.count, read_usage(gateway.store, find_application(gateway.store, app.actor, app.name))["used"]
 
-    requests = scenario.requests(app, "replayed" if scenario.replayed_keys else run)
+    requests = scenario.requests(app, "replayed" if scenario.replayed_keys else run, seconds)
     (sent_before, charged_before), cpu_before = totals(), cpu_seconds(gateway.process_ids)
     result = drive(
         gateway.url, requests, connections=scenario.connections, seconds=seconds, cycle=scenario.replayed_keys
@@ -71,18 +73,24 @@ def measure(gateway, provider, scenario, app, run, seconds):
     sent, charged, answered = sent_after - sent_before, charged_after - charged_before, result["requests"]
     # wrk does not count the requests that are in flight when it stops.
     expected = range(1) if scenario.replayed_keys else range(answered, answered + scenario.connections + 1)
-    if result["errors"] or sent != charged or charged not in expected:
+    if result["errors"] or sent != charged * scenario.provider_calls or charged not in expected:
         sys.exit(f"{scenario.name}: {answered} answers, {result['errors']} errors, {sent} sent, {charged} charged")
     return answered / result["seconds"], result["p50_ms"], result["p99_ms"], cpu / answered * 1e6, memory
 
 
 def time_scenario(scenario, provider, options):
     provider.delay_seconds, provider.body = scenario.provider_ms / 1000, scenario.reply
-    with gateway_up(options.postgres) as gateway:
-        app = gateway.new_app(provider.url)
-        warm_up = scenario.requests(app, "replayed")
+    # With a pile of unknowns, sweeps and searches must fall within the runs.
+    with gateway_up(options.postgres, 1 if scenario.unknown else 60) as gateway:
+        app = scenario.prepare(gateway, provider)
+        warm_up = scenario.requests(app, "replayed", 3)
         drive(gateway.url, warm_up, connections=scenario.connections, seconds=3, cycle=scenario.replayed_keys)
         runs = [measure(gateway, provider, scenario, app, run, options.seconds) for run in range(options.runs)]
+        if scenario.unknown:
+            seconds = time_recovery(gateway, app)
+            print(
+                f"({provider.searches} searches made; a call with no job was sent in {seconds:.1f} s)", file=sys.stderr
+            )
     return [statistics.median(column) for column in zip(*runs, strict=True)]
 
 

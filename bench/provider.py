@@ -9,7 +9,7 @@ _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
 class Provider:
     def __init__(self):
-        self.count = 0
+        self.count = self.searches = 0
         self.delay_seconds = 0
         self.body = b""
         loop = asyncio.new_event_loop()
@@ -34,11 +34,12 @@ class _Connection(asyncio.Protocol):
             self._missing = int(length[1]) if (length := _LENGTH.search(self._head)) else 0
         self._missing -= len(data)
         if self._missing <= 0:
+            self._answer(is_search=self._head.startswith(b"GET "))
             self._head, self._missing = b"", None
-            self._answer()
 
-    def _answer(self):
+    def _answer(self, is_search):
         provider = self._provider
-        provider.count += 1
+        provider.count += not is_search
+        provider.searches += is_search
         head = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % len(provider.body)
         asyncio.get_running_loop().call_later(provider.delay_seconds, self._transport.write, head + provider.body)

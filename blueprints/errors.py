@@ -16,6 +16,8 @@ def render_error(error: Exception) -> Response:
     headers = {}
     if "operation_id" in refusal.details:
         headers["operation-id"] = refusal.details["operation_id"]
+    if refusal.code == "idempotency_key_payload_conflict":
+        headers["idempotency-replayed"] = "false"
     if refusal.status == 401:
         headers["www-authenticate"] = "Bearer"
     if isinstance(error, MethodNotAllowed):

@@ -5,6 +5,7 @@ from wsgiref.types import WSGIEnvironment
 
 from flask import Response, current_app, request
 from marshmallow import Schema
+from werkzeug.datastructures import Headers
 
 from ledger.store.store import Store
 from schemas.documents import parse_json
@@ -20,6 +21,12 @@ _CHARSETS = frozenset({"us-ascii", "iso-8859-1", "latin1", "windows-1252", "utf-
 class _Response(Response):
     # An upstream's reply that has no media type is passed on without one.
     default_mimetype = None
+
+    def get_wsgi_headers(self, environ: WSGIEnvironment) -> Headers:
+        """As they are. Werkzeug would rewrite an upstream's Location, and fail on one that it cannot parse."""
+        if self.status_code in (204, 304):
+            self.headers.remove("content-length")
+        return self.headers
 
 
 def current_store() -> Store:

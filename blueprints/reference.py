@@ -50,5 +50,9 @@ def query(schema: Schema) -> dict[str, Any]:
     return {"in": "query", "schema": schema}
 
 
+def json_body(schema: type[Schema]) -> dict[str, Any]:
+    return {"required": True, "content": {"application/json": {"schema": schema}}}
+
+
 def json_content(description: str, schema: type[Schema] | dict[str, Any]) -> dict[str, Any]:
     return {"description": description, "content": {"application/json": {"schema": schema}}}

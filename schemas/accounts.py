@@ -11,7 +11,9 @@ from schemas.errors import invalid_field
 BASE_URL_RULE = "Give an http:// or https:// URL in ASCII, with no password, query or fragment."
 
 # Credential fields that are no secret, and that providers put in their replies.
-_PUBLIC_FIELDS = frozenset({"account_sid", "client_id", "region", "sender"})
+_PUBLIC_FIELDS = frozenset(
+    {"account_sid", "client_id", "configuration_set", "public_key", "region", "sender", "sns_topic_arn"}
+)
 
 
 @dataclass(frozen=True, slots=True)

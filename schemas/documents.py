@@ -13,7 +13,7 @@ from schemas.errors import ApiError, invalid_field
 from schemas.limits import DOCUMENT_DEPTH_MAX, DOCUMENT_VALUES_MAX, FORM_FIELDS_MAX
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def dump_json(document: Any) -> bytes:
@@ -27,10 +27,9 @@ def load_json(stored: bytes) -> Any:
 
 def parse_json(body: bytes, charset: str = "utf-8") -> Any:
     """Read a caller's JSON. Fractions come back as `Decimal`."""
-    _check_size(body)
     try:
-        # Given bytes, the json module itself copes with a byte-order mark and with UTF-16.
-        text = body if charset == "utf-8" else body.decode(charset).removeprefix("\ufeff")
+        text = body.decode(json.detect_encoding(body) if charset == "utf-8" else charset).removeprefix("\ufeff")
+        _check_size(text)
         document = json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
@@ -67,13 +66,13 @@ def _constant(name: str) -> NoReturn:
     raise ApiError("invalid_json", f"The body is not valid JSON: {name} is not a JSON number.")
 
 
-def _check_size(body: bytes) -> None:
+def _check_size(body: str) -> None:
     """Before parsing, which takes some fifty times the memory of a body made of brackets."""
 
-    def has_too_many(text: bytes) -> bool:
-        return len(text) > DOCUMENT_VALUES_MAX and sum(map(text.count, b",[{")) > DOCUMENT_VALUES_MAX
+    def has_too_many(text: str) -> bool:
+        return len(text) > DOCUMENT_VALUES_MAX and sum(map(text.count, ",[{")) > DOCUMENT_VALUES_MAX
 
-    if has_too_many(body) and has_too_many(_STRING.sub(b"", body, count=2 * DOCUMENT_VALUES_MAX)):
+    if has_too_many(body) and has_too_many(_STRING.sub("", body, count=2 * DOCUMENT_VALUES_MAX)):
         raise ApiError("invalid_json", f"The body holds more than {DOCUMENT_VALUES_MAX:,} values.")
 
 

@@ -1,4 +1,4 @@
-"""The environment variables that configure a process. docs/settings.md explains each one."""
+"""The environment variables that configure a process. docs/running.md explains each one."""
 
 import os
 from collections.abc import Mapping

@@ -3,6 +3,7 @@
 from functools import partial
 
 from ledger.calls.attempts import Attempt, record_outcome, start_attempt
+from ledger.calls.lookup import payload_size
 from ledger.calls.results import Outcome, Result, body_not_retained, open_payload
 from ledger.calls.states import State
 from ledger.retry.policies import EMAIL, GUARD, GUARD_READ, RELAY, SMS
@@ -10,6 +11,7 @@ from ledger.store.logs import describe, log
 from ledger.store.store import Store
 from workers.errand import Errand
 from workers.forwards import relay_errand, upstream_errand
+from workers.memory import PayloadBudget
 from workers.outbound.client import HttpClient, NoReplyError, NotSentError, ReplyTooLargeError
 from workers.providers.relays.base import NoCredentialError
 from workers.redaction import redact
@@ -25,11 +27,12 @@ _ERRANDS = {
 
 
 def perform(store: Store, call_id: str) -> None:
-    attempt = start_attempt(store, call_id)
-    if attempt is None:
-        return
-    outcome = _attempt(store, attempt)
-    record_outcome(store, attempt.ticket, outcome)
+    with store.part(PayloadBudget).room_for(payload_size(store, call_id)) as has_room:
+        attempt = start_attempt(store, call_id) if has_room else None
+        if attempt is None:
+            return
+        outcome = _attempt(store, attempt)
+        record_outcome(store, attempt.ticket, outcome)
     call = attempt.call
     log.info("attempt", operation_id=call.id, attempt=call.attempt, state=outcome.state, reason=outcome.reason)
 

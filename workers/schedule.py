@@ -4,7 +4,7 @@ import threading
 import time
 from datetime import UTC, datetime
 
-from redis import Redis, RedisError, ResponseError
+from redis import ConnectionError, Redis, RedisError, TimeoutError
 from rq import Queue
 from rq.job import Job
 from rq_scheduler import Scheduler
@@ -39,7 +39,9 @@ class ChoreScheduler(Scheduler):  # type: ignore[misc]
             try:
                 self._restore_schedule()
                 self.enqueue_jobs()
-            except (ResponseError, ValueError):
+            except (ConnectionError, TimeoutError):
+                raise
+            except Exception:
                 # Something else has written to our keys. The next tick starts afresh.
                 self.connection.delete(self.scheduled_jobs_key, *map(AllowedJob.key_for, CHORES))
             finally:

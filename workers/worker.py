@@ -5,7 +5,7 @@ trips a job, and SQL already knows which work is unfinished.
 """
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from typing import Any
 
 from redis import Redis, RedisError
@@ -33,8 +33,12 @@ def work(store: Store, stop: threading.Event) -> None:
         _QueueRunner(store.redis, CHORES_QUEUE, CHORE_THREADS, keeps_jobs=True),
     )
     with ThreadPoolExecutor(len(runners)) as pool:
-        for running in [pool.submit(runner.run, stop) for runner in runners]:
-            running.result()
+        running = [pool.submit(runner.run, stop) for runner in runners]
+        # If one fails the process ends, and is restarted, rather than looking healthy with a queue unserved.
+        wait(running, return_when=FIRST_COMPLETED)
+        stop.set()
+    for ended in running:
+        ended.result()
 
 
 class _QueueRunner:
@@ -63,7 +67,11 @@ class _QueueRunner:
                 with self._freed:
                     self._free -= len(jobs)
                 for job_id, stored in jobs:
-                    pool.submit(self._perform, job_id, stored)
+                    try:
+                        pool.submit(self._perform, job_id, stored)
+                    except RuntimeError:
+                        # The system allows no more threads. The job is queued all the same, for those that exist.
+                        log.warning("thread_not_started")
 
     def _take(self, most: int) -> list[tuple[str, dict[bytes, bytes]]]:
         popping = self._redis.pipeline(transaction=False)

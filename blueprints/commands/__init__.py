@@ -21,6 +21,8 @@ _COMMANDS = {
     "secrets": "vault",
     "databases": "vault",
     "doctor": "doctor",
+    "operations": "operations",
+    "webhooks": "webhooks",
     "orgs": "records",
     "audit": "records",
 }

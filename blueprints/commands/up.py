@@ -53,7 +53,8 @@ def up(data_dir: Path | None, port: int | None) -> None:
     data = DataDir(data_dir) if data_dir else DataDir.for_up(environment)
     with ExitStack() as stack:
         children = []
-        if not {"DATABASE_URL", "REDIS_URL", "ONCEWARD_MASTER_KEY"} <= environment.keys():
+        uses_data = not {"DATABASE_URL", "REDIS_URL", "ONCEWARD_MASTER_KEY"} <= environment.keys()
+        if uses_data:
             stack.enter_context(_occupy(data, environment))
             if "REDIS_URL" not in environment:
                 children.append(stack.enter_context(private_redis(data, environment)))
@@ -63,6 +64,8 @@ def up(data_dir: Path | None, port: int | None) -> None:
         database = Database(settings.database_url)
         migrate(database, settings.master_keys)
         database.close()
+        if uses_data:
+            data.remember(environment)
 
         # They stop in reverse: the web drains while the worker still serves it, and Redis goes last.
         patience_seconds = 2 * settings.provider_timeout_seconds + settings.wait_seconds
@@ -94,9 +97,6 @@ def _occupy(data: DataDir, environment: dict[str, str]) -> Iterator[None]:
             if data.database.exists():
                 raise SetupError(f"{data.master_key} is missing. Restore it, or set ONCEWARD_MASTER_KEY.")
             data.create_master_key()
-        # A service account may have no home to remember it in.
-        with suppress(OSError):
-            data.remember(environment)
         yield
 
 
@@ -139,6 +139,6 @@ def _greet(settings: Settings, data: DataDir | None) -> None:
         secret = add_key(store, actor, DEMO_APPLICATION, "development", BEARER)["secret"]
         lines.append(_FIRST_START.format(url=url, secret=secret, application=DEMO_APPLICATION))
     else:
-        lines.append("For another key: onceward apps add-key APP --env development")
+        lines.append(f"For another key: {sys.argv[0]} apps add-key APP --env development")
     store.database.close()
     click.echo("\n".join(lines))

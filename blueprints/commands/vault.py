@@ -5,8 +5,11 @@ from typing import Any, Literal
 import click
 
 from blueprints.commands.management import environment_option, management, read_secret
+from ledger.access.applications import find_application
 from ledger.access.audit import Actor
 from ledger.access.vault import Shelf, delete_entry, list_entries, put_entry, read_entry
+from ledger.calls.call import upstream_provider
+from ledger.calls.gates import paused_lanes
 from ledger.store.store import Store
 from schemas.accounts import check_base_url
 from schemas.documents import parse_json
@@ -56,8 +59,10 @@ def set_upstream(
 @management()
 def list_upstreams(store: Store, actor: Actor, app: str) -> Any:
     """List an application's upstreams. Header values are never shown."""
+    paused = paused_lanes(store, find_application(store, actor, app))
     return [
-        _describe_upstream(address.name, address.environment, read_entry(store, address)) | {"updated_at": updated_at}
+        _describe_upstream(address.name, address.environment, read_entry(store, address))
+        | {"paused_by": paused.get((address.environment, upstream_provider(address.name))), "updated_at": updated_at}
         for address, updated_at in list_entries(store, actor, app, "upstream")
     ]
 

@@ -3,6 +3,7 @@
 import zlib
 from typing import Any
 
+from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.http import parse_options_header
 from werkzeug.sansio.multipart import Data, Epilogue, Field, File, MultipartDecoder, NeedData
 
@@ -65,6 +66,8 @@ def _form_parts(body: bytes, boundary: str) -> dict[str, list[Any]]:
                 parts.setdefault(event.name or "", []).append(described)
             elif isinstance(event, Data):
                 chunks.append(event.data)
+    except RequestEntityTooLarge:
+        raise ApiError("request_too_large", f"The multipart body has more than {FORM_FIELDS_MAX} parts.") from None
     except ValueError:
         raise ApiError("invalid_request", "The multipart body is cut short, or does not match its boundary.") from None
     return {name: [[*described, b"".join(data)] for *described, data in found] for name, found in parts.items()}

@@ -8,7 +8,7 @@ from flask_smorest import Blueprint
 
 from blueprints.exchange import current_store, read_json_object, respond_json
 from blueprints.gateway.authentication import authenticate
-from blueprints.reference import header, json_content, route
+from blueprints.reference import header, json_body, json_content, route
 from ledger.calls.disclosures import Disclosure, disclose
 from schemas.errors import ApiError, invalid_field
 from schemas.gateway import DisclosedSchema, DisclosureSchema, ErrorSchema
@@ -22,7 +22,7 @@ _BODY = DisclosureSchema()
 _REFERENCE = {
     "security": [{"signature": []}],
     "parameters": [header(REQUEST_ID, "32 lower-case hex digits, new for every try.") | {"required": True}],
-    "requestBody": {"required": True, "content": {"application/json": {"schema": DisclosureSchema}}},
+    "requestBody": json_body(DisclosureSchema),
     "responses": {
         200: json_content("The value for this key's environment.", DisclosedSchema),
         409: json_content("The request id has been used.", ErrorSchema),

@@ -14,7 +14,7 @@ from schemas.limits import LABEL_BYTES_MAX
 from schemas.times import parse_time
 
 SIGNED_KEY_HEADER = "X-GM-IDEMPOTENCY-KEY"
-NATIVE_KEY_HEADERS = ("IDEMPOTENCY-KEY", "PAYPAL-REQUEST-ID")
+NATIVE_KEY_HEADERS = ("IDEMPOTENCY-KEY", "X-IDEMPOTENCY-KEY", "PAYPAL-REQUEST-ID")
 KEY_HEADERS = frozenset({SIGNED_KEY_HEADER, *NATIVE_KEY_HEADERS})
 # Stands between the values of a key header that was sent twice. No value can hold it.
 LINE_SEPARATOR = "\n"
@@ -42,7 +42,9 @@ def header_lines(environ: WSGIEnvironment, name: str) -> list[bytes]:
 
 
 def read_key(environ: WSGIEnvironment) -> str | None:
-    lines = header_lines(environ, SIGNED_KEY_HEADER) + header_lines(environ, "IDEMPOTENCY-KEY")
+    # The last spelling is common enough that ignoring it would leave people unprotected without knowing.
+    names = (SIGNED_KEY_HEADER, "IDEMPOTENCY-KEY", "X-IDEMPOTENCY-KEY")
+    lines = [line for name in names for line in header_lines(environ, name)]
     return parse_key(lines) if lines else None
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import hmac
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ class Caller(msgspec.Struct, frozen=True):
     retention_seconds: int | None
     requires_key: bool
     held_at: int | None
+    # On the monotonic clock.
+    read_at: float = msgspec.field(default_factory=time.monotonic)
 
     @property
     def actor(self) -> Actor:

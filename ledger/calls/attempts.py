@@ -21,7 +21,9 @@ from ledger.calls.tables import call_payloads, calls
 from ledger.store.clock import MINUTE, SECOND
 from ledger.store.database import CommitInDoubtError, UnavailableError
 from ledger.store.logs import describe, log
+from ledger.store.queues import PERFORM_CALL
 from ledger.store.store import Store
+from ledger.store.timers import enqueue_at
 from schemas.accounts import Account
 
 RECORD_RETRY_SECONDS = 1
@@ -122,6 +124,9 @@ def _record_all(store: Store, reports: list[tuple[Ticket, Outcome]]) -> list[Non
         for ticket, outcome in reports:
             if call := found.get(ticket.call_id):
                 _record(changes, call, ticket, outcome)
+    for call in found.values():
+        if call.state == State.ADMITTED and call.start_after is not None:
+            enqueue_at(store, PERFORM_CALL, call.id, call.start_after)
     return [None] * len(reports)
 
 

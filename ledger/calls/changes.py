@@ -28,6 +28,12 @@ from ledger.store.queues import DELIVER, PERFORM_CALL, after_commit, enqueue, ne
 from ledger.store.store import Store
 from schemas.documents import dump_json
 
+EVENT_TYPES = ON_SETTLED, ON_UNKNOWN, ON_CONTRADICTED = (
+    "operation.settled",
+    "operation.unknown",
+    "operation.contradicted",
+)
+
 _CHANGING_COLUMNS = Call.__struct_fields__[Call.__struct_fields__.index("state") :]
 _LOCK = SELECT_CALLS.where(calls.c.id.in_(bindparam("ids", expanding=True))).order_by(calls.c.id).with_for_update()
 _UPDATE = update(calls).where(calls.c.id == bindparam("read_id"), calls.c.events == bindparam("read_events"))
@@ -151,7 +157,7 @@ class Changes:
         self.gates.save()
         for call in self._ended():
             if call.rules.has_effects:
-                self.emit(call, "operation.unknown" if call.state == State.UNKNOWN else "operation.settled")
+                self.emit(call, ON_UNKNOWN if call.state == State.UNKNOWN else ON_SETTLED)
         self._delivery_ids = stage_events(self.store, self.connection, self._emitted)
 
     def _publish(self) -> None:

@@ -8,7 +8,7 @@ from ledger.access.audit import Actor
 from ledger.access.tables import applications
 from ledger.access.vault import Address
 from ledger.calls.call import SELECT_CALLS, Call
-from ledger.calls.changes import Changes, changing
+from ledger.calls.changes import ON_CONTRADICTED, Changes, changing
 from ledger.calls.lookup import read_call, read_payload
 from ledger.calls.marks import event_mark, message_mark
 from ledger.calls.results import Outcome
@@ -67,7 +67,7 @@ def flag_contradiction(changes: Changes, call: Call, finding: str) -> None:
         return
     call.contradicted_at = changes.now
     changes.note(call, "contradicted", finding)
-    changes.emit(call, "operation.contradicted")
+    changes.emit(call, ON_CONTRADICTED)
     owner = select(applications.c.organization_id).where(applications.c.id == call.application_id)
     gateway = Actor(changes.connection.execute(owner).scalar_one(), "gateway")
     changes.audit(gateway, "operation.contradicted", operation_id=call.id, finding=finding)

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from ledger.access.callers import Caller
 from ledger.calls.call import SELECT_CALLS, Call
@@ -17,6 +17,7 @@ from schemas.names import is_id
 _BY_ID = SELECT_CALLS.where(calls.c.id == bindparam("id"))
 _BY_KEY = SELECT_CALLS.where(calls.c.key_hash == bindparam("key_hash"))
 _PAYLOAD = select(call_payloads.c.sealed_payload).where(call_payloads.c.call_id == bindparam("id"))
+_PAYLOAD_SIZE = _PAYLOAD.with_only_columns(func.length(call_payloads.c.sealed_payload))
 _HISTORY = (
     select(call_events)
     .where(call_events.c.call_id == bindparam("id"), call_events.c.number <= bindparam("events"))
@@ -37,6 +38,11 @@ def read_key_holder(store: Store, key_hash: bytes) -> Call | None:
 def read_payload(store: Store, call: Call) -> bytes | None:
     row = store.database.row(_PAYLOAD, {"id": call.id}) if call.holds_key(store.now()) else None
     return None if row is None else open_payload(store.sealer, call.id, row.sealed_payload)
+
+
+def payload_size(store: Store, call_id: str) -> int:
+    row = store.database.values(_PAYLOAD_SIZE, {"id": call_id})
+    return 0 if row is None else int(row[0])
 
 
 def own_call(store: Store, caller: Caller, call_id: str) -> Call:

@@ -21,7 +21,7 @@ DISPATCH_AT_ONCE_MAX = 2000
 def set_paused(store: Store, actor: Actor, application: str, environment: str, provider: str, paused: bool) -> None:
     """Once a pause has returned, no call to the provider starts."""
     lane = Lane(find_application(store, actor, application), environment, provider)
-    if paused and read_entry(store, account_address(lane, provider)) is None:
+    if read_entry(store, account_address(lane, provider)) is None:
         raise ApiError("not_found", f"{application} has no credentials for {provider} in {environment}.")
     with changing(store) as changes:
         # Waits for every admission and start that has seen the gate open.

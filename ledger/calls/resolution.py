@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from ledger.access.audit import Actor
 from ledger.access.callers import LockedCallers
@@ -23,7 +24,7 @@ BY_OPERATOR = "operator"
 @dataclass(frozen=True, slots=True)
 class Ruling:
     actor: Actor
-    was_sent: bool
+    verdict: Literal["sent", "not-sent"]
     reason: str
     worker_is_dead: bool = False
     message_id: str | None = None
@@ -35,7 +36,7 @@ def resolve(
     """Rule on each call, given the attempt that was examined. One transaction, and one answer per call."""
     own = SELECT_CALLS.where(calls.c.id.in_(attempts), *scope.conditions()).order_by(calls.c.id)
     sent: dict[str, Outcome] = {}
-    if ruling.was_sent:
+    if ruling.verdict == "sent":
         for call in (Call(*row) for row in store.database.rows(own)):
             sent[call.id] = success(call, read_payload(store, call), ruling.message_id)
     answers: dict[str, Call | ApiError] = {}
@@ -52,7 +53,7 @@ def resolve(
 
 
 def _resolve_one(changes: Changes, call: Call | None, attempt: int, ruling: Ruling, sent: Outcome | None) -> Call:
-    if call is None or (ruling.was_sent and sent is None):
+    if call is None or (ruling.verdict == "sent" and sent is None):
         raise ApiError("not_found", "There is no such operation here.")
     if call.state != State.UNKNOWN:
         raise _refusal("operation_not_unknown", f"The operation is {call.state}, so there is nothing to resolve.", call)
@@ -69,7 +70,7 @@ def _resolve_one(changes: Changes, call: Call | None, attempt: int, ruling: Ruli
         call.owner_token, call.overruled_attempt = None, attempt
         outcome = Outcome(State.UNSENT, BY_OPERATOR)
     changes.move(call, outcome, {"actor": ruling.actor.name, "reason": ruling.reason})
-    verdict = {"as": "sent" if ruling.was_sent else "not-sent", "worker_is_dead": ruling.worker_is_dead}
+    verdict = {"as": ruling.verdict, "worker_is_dead": ruling.worker_is_dead}
     changes.audit(
         ruling.actor, "operation.resolved", operation_id=call.id, attempt=attempt, reason=ruling.reason, **verdict
     )

@@ -13,6 +13,8 @@ from ledger.calls.marks import label_mark, message_mark, recipient_mark
 from ledger.calls.states import IN_FLIGHT, State
 from ledger.calls.tables import IS_IN_FLIGHT, NEEDS_ATTENTION, call_marks, calls
 from ledger.store.store import Store
+from schemas.errors import ApiError
+from schemas.names import is_id
 
 Condition = ColumnElement[bool] | TextClause
 
@@ -44,6 +46,7 @@ class Scope:
 @dataclass(frozen=True, slots=True)
 class Selection:
     scope: Scope
+    operation_id: str | None = None
     provider: str | None = None
     state: str | None = None
     since: int | None = None
@@ -57,10 +60,9 @@ class Selection:
 
     def conditions(self, store: Store) -> list[Condition]:
         found, call = self.scope.conditions(), calls.c
-        if self.provider is not None:
-            found.append(call.provider == self.provider)
-        if self.state is not None:
-            found.append(call.state == str(self.state))
+        for column, value in ((call.id, self.operation_id), (call.provider, self.provider), (call.state, self.state)):
+            if value is not None:
+                found.append(column == str(value))
         if self.state in (State.UNKNOWN, State.UNSENT):
             found.append(text(NEEDS_ATTENTION))
         if self.state in IN_FLIGHT:
@@ -86,6 +88,12 @@ class Selection:
 def newest_calls(store: Store, selection: Selection, limit: int, before: str | None = None) -> list[Call]:
     query = SELECT_CALLS.where(*selection.conditions(store), *([calls.c.id < before] if before else []))
     return [Call(*row) for row in store.database.rows(query.order_by(calls.c.id.desc()).limit(limit))]
+
+
+def one_call(store: Store, scope: Scope, call_id: str) -> Call:
+    if is_id(call_id.lower()) and (found := newest_calls(store, Selection(scope, call_id.lower()), 1)):
+        return found[0]
+    raise ApiError("not_found", "This organization has no such operation.")
 
 
 def pages_of_calls(store: Store, selection: Selection, *extra: Condition) -> Iterator[list[Call]]:

@@ -1,9 +1,10 @@
 """A request for a call, from its key to its outcome. Every route that calls out comes through `submit`."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 from ledger.access.callers import Caller, caller_with_key_id
@@ -25,6 +26,8 @@ from ledger.store.store import Store
 from schemas.errors import ApiError, Retry
 
 CLAIM_POLL_SECONDS = (0.01, 0.25)
+# A replay that has waited longer, for a slow upload or for the first request, is authorised again.
+AUTHORITY_FRESH_SECONDS = 0.01
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,8 @@ class CallRequest:
     respond_async: bool = False
     # How long a duplicate waits for the first request's outcome.
     wait_seconds: float = 0
+    # How long the first request waits, where that is less than the setting allows.
+    patience_seconds: float = math.inf
     doubt_advice: str = "Do not resend under a new key."
 
 
@@ -105,7 +110,11 @@ class _Submission:
             if not admission.is_repeat:
                 return admission
             holder = admission.call
-        return Admission(self._await_first_request(holder), is_repeat=True)
+        holder = self._await_first_request(holder)
+        caller = self.request.caller
+        if time.monotonic() - caller.read_at > AUTHORITY_FRESH_SECONDS:
+            self.request.authorize(caller_with_key_id(self.store, caller.key_id))
+        return Admission(holder, is_repeat=True)
 
     def _key_holder(self) -> Call | None:
         holder = None if self.request.key is None else read_key_holder(self.store, self.key_hash)
@@ -116,7 +125,8 @@ class _Submission:
     def _attempt(self, unsent: Call | None) -> Admission:
         store = self.store
         draft = self.request.draft()
-        with store.part(WaitingRoom).seat() as seated:
+        will_wait = draft.capture is None and not self.request.respond_async
+        with store.part(WaitingRoom).seat() if will_wait else nullcontext(True) as seated:
             if not seated:
                 raise ApiError("temporarily_unavailable", "Too many requests are waiting here. Nothing was sent.")
             claim = self._claim()
@@ -128,7 +138,7 @@ class _Submission:
                 admission = self._admit(applicant)
                 if admission.is_repeat or self.request.respond_async:
                     return admission
-                deadline = self.began + store.settings.wait_seconds
+                deadline = self.began + min(store.settings.wait_seconds, self.request.patience_seconds)
                 return Admission(await_outcome(store, admission.call, bell, deadline), is_repeat=False)
 
     def _claim(self) -> Claim | Call:
@@ -142,7 +152,6 @@ class _Submission:
             time.sleep(pause)
             pause = min(2 * pause, longest_pause)
             if (holder := self._key_holder()) and holder.state != State.UNSENT:
-                self._authorize_again()
                 return holder
         return claim
 
@@ -191,8 +200,4 @@ class _Submission:
                 # It may have settled before the watch began.
                 bell.put(None)
                 call = await_outcome(store, call, bell, self.began + wait_seconds)
-        self._authorize_again()
         return call
-
-    def _authorize_again(self) -> None:
-        self.request.authorize(caller_with_key_id(self.store, self.request.caller.key_id))

@@ -11,7 +11,9 @@ from ledger.deliveries.tables import deliveries, delivery_attempts, webhooks
 from ledger.deliveries.webhooks import Destination, find_webhook, open_destination
 from ledger.store.clock import HOUR, MINUTE, SECOND, iso
 from ledger.store.database import AnyRow
+from ledger.store.queues import DELIVER
 from ledger.store.store import Store
+from ledger.store.timers import enqueue_at
 
 # The pause after each failed attempt: about two days in all, which outlasts a weekend's outage.
 BACK_OFF_MS = (
@@ -117,6 +119,9 @@ def _end_all(store: Store, reports: list[Report]) -> list[None]:
         _update(connection, list(changes.values()))
         ended = [{"delivery": each.delivery_id, "attempt": each.attempt, "outcome": each.outcome} for each in reports]
         connection.execute(_END, ended)
+    for change in changes.values():
+        if change["state"] == PENDING:
+            enqueue_at(store, DELIVER, change["delivery"], change["not_before"])
     return [None] * len(reports)
 
 

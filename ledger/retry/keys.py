@@ -6,6 +6,7 @@ from schemas.errors import ApiError
 from schemas.limits import KEY_BYTES_MAX
 
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\])*)"')
+_REPEATED = re.compile(r"(.{1,512}?)(?:, \1)++")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
@@ -26,9 +27,8 @@ def _parse_line(line: bytes) -> str:
         text = line.decode()
     except UnicodeDecodeError:
         raise invalid_key("The idempotency key is not valid UTF-8.") from None
-    # Proxies and HTTP libraries fold a repeated header into one line, with commas.
-    copies = {_unquote(copy) for copy in text.split(",")}
-    key = copies.pop() if len(copies) == 1 else _unquote(text)
+    # Again after unquoting, so that a key means the same with quotes and without.
+    key = _unfold(_unquote(_unfold(text)))
     if not key:
         raise invalid_key("The idempotency key is blank.")
     if _CONTROL.search(key):
@@ -38,7 +38,13 @@ def _parse_line(line: bytes) -> str:
     return key
 
 
-def _unquote(text: str) -> str:
+def _unfold(text: str) -> str:
+    """Proxies and HTTP libraries fold a repeated header into one line: "abc, abc"."""
     text = text.strip(" \t")
+    repeated = _REPEATED.fullmatch(text)
+    return repeated[1] if repeated else text
+
+
+def _unquote(text: str) -> str:
     quoted = _QUOTED.fullmatch(text)
-    return re.sub(r"\\(.)", r"\1", quoted[1]).strip(" \t") if quoted else text
+    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else text

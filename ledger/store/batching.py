@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from ledger.store.database import LOCK_WAIT_SECONDS, UnavailableError
+from ledger.store.database import LOCK_WAIT_SECONDS, CommitInDoubtError, UnavailableError
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 # Bounds how long one transaction holds its locks.
 BATCH_ITEMS_MAX = 256
+STALL_SECONDS = 2 * LOCK_WAIT_SECONDS
 
 
 class Batcher(Generic[Item, Answer]):
@@ -31,7 +32,11 @@ class Batcher(Generic[Item, Answer]):
         except TimeoutError:
             if future.cancel():
                 raise UnavailableError from None
-            return future.result()
+        try:
+            return future.result(STALL_SECONDS)
+        except TimeoutError:
+            # A paused lock holder, or a commit that waits for a lost standby. It may yet go through.
+            raise CommitInDoubtError from None
 
     def _serve(self) -> None:
         while True:

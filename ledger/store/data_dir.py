@@ -1,7 +1,9 @@
 """The folder in which `onceward up` keeps its database and master key, and how other commands find it."""
 
+import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import URL
@@ -16,6 +18,7 @@ class DataDir:
         self.database = self.path / "onceward.db"
         self.master_key = self.path / "master.key"
         self.redis_url = self.path / "redis.url"
+        self._served = self.path / "database.sha256"
 
     @classmethod
     def for_up(cls, environment: Mapping[str, str]) -> "DataDir":
@@ -30,9 +33,16 @@ class DataDir:
         return cls.for_up(environment)
 
     def remember(self, environment: Mapping[str, str]) -> None:
-        pointer = _pointer(environment)
-        pointer.parent.mkdir(parents=True, exist_ok=True)
-        pointer.write_text(str(self.path))
+        """Note which database this folder serves, and that it is the folder for commands with no settings."""
+        self._served.write_text(_digest(environment["DATABASE_URL"]))
+        # A service account may have no home.
+        with suppress(OSError):
+            pointer = _pointer(environment)
+            pointer.parent.mkdir(parents=True, exist_ok=True)
+            pointer.write_text(str(self.path))
+
+    def serves(self, database_url: str) -> bool:
+        return os.path.isfile(self._served) and self._served.read_text() == _digest(database_url)
 
     def create_master_key(self) -> None:
         # On disk before anything is sealed with it.
@@ -57,11 +67,13 @@ class DataDir:
 
 
 def find_settings() -> Settings:
-    environment = os.environ
-    if environment.get("DATABASE_URL") and environment.get("ONCEWARD_MASTER_KEY"):
-        # Configured by hand, so some other installation's private Redis must not be borrowed.
-        return load_settings(environment)
-    return load_settings(DataDir.find(environment).fill(environment))
+    data, database_url = DataDir.find(os.environ), os.environ.get("DATABASE_URL")
+    # Another installation's master key and Redis must not be borrowed.
+    return load_settings(os.environ if database_url and not data.serves(database_url) else data.fill(os.environ))
+
+
+def _digest(database_url: str) -> str:
+    return hashlib.sha256(database_url.encode()).hexdigest()
 
 
 def _home(environment: Mapping[str, str]) -> Path:

@@ -90,3 +90,14 @@ def test_malformed_http_gets_our_error_and_stays_out_of_the_log(app, live):
     status, error = raw(app, b"MARKER-in-a-line-with-no-colon")
 
     assert (status, error["retry"], "MARKER" in live.log) == (400, "fix_request", False)
+
+
+def test_a_key_revoked_during_a_slow_upload_gets_no_replay(app, live):
+    app.send()
+
+    def slowly():
+        yield BODY[:5]
+        live.command("keys", "revoke", app.key_id)
+        yield BODY[5:]
+
+    assert app.send(body=slowly()).status == 401

@@ -1,10 +1,6 @@
 """Nothing readable at rest."""
 
-import base64
 import json
-import subprocess
-import zlib
-from contextlib import suppress
 
 from sqlalchemy import select, update
 
@@ -13,37 +9,10 @@ from ledger.store.sealing import new_master_key
 from tests.fakes import provider as fake
 from tests.harness.callers import ASYNC
 from tests.harness.deployment import run_command
-from tests.harness.servers import eventually, postgres_programs
+from tests.harness.dumps import redis_dump, spellings, sql_dump
+from tests.harness.servers import eventually
 
 MARKER = "zebra7marker"
-
-
-def sql_dump(deployment):
-    url = deployment.environment["DATABASE_URL"]
-    if url.startswith("sqlite"):
-        return b"".join(file.read_bytes() for file in deployment.folder.glob("db*"))
-    return subprocess.run([postgres_programs() / "pg_dump", url], capture_output=True, check=True).stdout
-
-
-def redis_dump(client):
-    readers = {
-        b"string": lambda key: [client.get(key) or b""],
-        b"hash": client.hvals,
-        b"list": lambda key: client.lrange(key, 0, -1),
-        b"set": client.smembers,
-        b"zset": lambda key: client.zrange(key, 0, -1),
-        b"none": lambda key: [],
-    }
-    values = [value for key in client.scan_iter() for value in (key, *readers[client.type(key)](key))]
-    for value in list(values):
-        with suppress(zlib.error):
-            values.append(zlib.decompress(value))
-    return b"\n".join(values)
-
-
-def spellings(text):
-    shifted = (base64.b64encode(b" " * shift + text.encode())[4:-4] for shift in range(3))
-    return [text.encode(), text.encode().hex().encode(), *shifted]
 
 
 def test_a_marker_is_nowhere_in_sql_redis_or_the_logs(deployment, provider):
@@ -59,7 +28,9 @@ def test_a_marker_is_nowhere_in_sql_redis_or_the_logs(deployment, provider):
         fake.answer(500, MARKER.encode(), {"Content-Length": len(MARKER), f"bad header {MARKER}": MARKER}),
     )
 
-    answers = [app.send("telnyx", key=f"{MARKER}-{n}", text=MARKER) for n in range(3)]
+    answers = [
+        app.send("telnyx", key=f"{MARKER}-{n}", text=MARKER, headers={"Operation-Label": MARKER}) for n in range(3)
+    ]
     answers += [app.with_key("staging").send("telnyx", key=MARKER, text=MARKER), app.send("telnyx", body={MARKER: 1})]
     deployment.kill(deployment.worker)
     queued = app.send("telnyx", key=MARKER, text=MARKER, headers=ASYNC)

@@ -1,7 +1,10 @@
 """An application's view of a gateway, whether that runs in this process or in its own."""
 
+import hashlib
+import hmac
 import json
 import uuid
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from threading import Barrier
@@ -60,6 +63,25 @@ class App:
     def set_provider(self, provider, base_url, environment="production", credentials=None):
         account = {"credentials": credentials or CREDENTIALS[provider], "base_url": base_url}
         put_entry(self.gateway.store, self.actor, self.name, environment, "provider", provider, account)
+
+    def set_upstream(self, name, base_url, environment="production", headers=None, pass_headers=()):
+        account = {"credentials": {"headers": headers or {}, "pass_headers": pass_headers}, "base_url": base_url}
+        put_entry(self.gateway.store, self.actor, self.name, environment, "upstream", name, account)
+
+    def set_secret(self, name, value, environment="production", shelf="secret"):
+        put_entry(self.gateway.store, self.actor, self.name, environment, shelf, name, value)
+
+    def disclosure(self, name, request_id=None, path="/secrets/get"):
+        """The path, headers and body of a request signed with this HMAC key."""
+        body, timestamp = json.dumps({"name": name}).encode(), str(self.gateway.store.now() // 1000)
+        request_id = uuid.uuid4().hex if request_id is None else request_id
+        lines = ("onceward-v1", "POST", path, timestamp, self.key_id, "", request_id, hashlib.sha256(body).hexdigest())
+        signature = b64encode(hmac.digest(self.secret.encode(), "\n".join(lines).encode(), "sha256")).decode()
+        headers = {"X-GM-Key-ID": self.key_id, "X-GM-Timestamp": timestamp, "X-GM-Signature": signature}
+        return path, headers | {"X-GM-Credential-Request-ID": request_id}, body
+
+    def disclose(self, name, request_id=None, path="/secrets/get", **options):
+        return self.gateway.request("POST", *self.disclosure(name, request_id, path), **options)
 
     def request(self, method, path, body=None, *, key=None, headers=None, **options):
         sent = {"Authorization": f"Bearer {self.secret}"} | ({} if key is None else {"Idempotency-Key": key})

@@ -8,13 +8,20 @@ import pytest
 from rq import Callback, Queue, Webhook
 from rq.serializers import JSONSerializer
 
-from ledger.store.queues import CALLS_QUEUE, CHORES_QUEUE
+from ledger.store.queues import CALLS_QUEUE, CHORES_QUEUE, TASKS
 from tests.harness.callers import ASYNC
 from tests.harness.deployment import Deployment
 from tests.harness.servers import PostgresServer, RedisServer, eventually
 from workers.schedule import CHORES, ChoreScheduler
 
-STOCK_WORKER = ("worker", "--job-class", "workers.jobs.AllowedJob", "--serializer", "json", CALLS_QUEUE, CHORES_QUEUE)
+STOCK_WORKER = (
+    "worker",
+    "--job-class",
+    "workers.jobs.AllowedJob",
+    "--serializer",
+    "json",
+    *{task.queue for task in TASKS},
+)
 one_backend = pytest.mark.parametrize("backend", ["sqlite"])
 
 
@@ -71,6 +78,20 @@ def test_chores_do_not_pile_up_while_no_worker_runs(rig):
     rig.redis.client.delete(f"rq:queue:{CHORES_QUEUE}")
     scheduler.tick()
     assert rig.queued() == 0
+
+
+@one_backend
+def test_the_scheduler_recovers_from_junk_in_its_keys(rig):
+    rig.stop_worker()
+    scheduler = ChoreScheduler(rig.store.redis, 60)
+    scheduler.tick()
+    rig.redis.client.delete(f"rq:queue:{CHORES_QUEUE}")
+    rig.redis.client.hset("rq:job:onceward-recovery", "timeout", "zz")
+    rig.redis.client.zadd(scheduler.scheduled_jobs_key, dict.fromkeys(CHORES, 1))
+
+    scheduler.tick(), scheduler.tick()
+
+    assert rig.queued() == len(CHORES)
 
 
 class Touch:

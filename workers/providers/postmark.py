@@ -48,6 +48,11 @@ class Postmark(JsonApiProvider):
         super().validate(payload, account)
         METADATA.check(payload)
 
+    def normalize(self, document: Payload) -> Payload:
+        """postmark-python adds these to a message that has none, which would make it another message."""
+        padding: Payload = {"Headers": [], "Attachments": [], "Metadata": {}}
+        return dict(field for field in document.items() if field not in padding.items())
+
     def build(self, payload: Payload, account: Account, operation_id: str) -> Request:
         path = "/email/withTemplate" if uses_template(payload) else "/email"
         return post_json((account.base_url or ORIGIN) + path, METADATA.stamp(payload, operation_id), _login(account))

@@ -1,5 +1,6 @@
 """How each provider's SDK asks for a send, and how it expects to be refused."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -9,8 +10,8 @@ from flask import Request
 from schemas.errors import ApiError, Retry
 from schemas.messages import Reply, json_reply
 from workers.providers import SEND_PROVIDERS
-from workers.providers.base import Payload, SendProvider
-from workers.providers.postmark import BAD_TOKEN, Postmark
+from workers.providers.base import SendProvider
+from workers.providers.postmark import BAD_TOKEN
 from workers.providers.twilio import BAD_CREDENTIALS
 
 
@@ -21,6 +22,8 @@ class Dialect(ABC):
     # Sent with every answer.
     headers: ClassVar[Mapping[str, str]] = {}
     challenge: ClassVar[str] = "Bearer"
+    # Set where the SDK resends after a timeout of its own: a send with no key must be answered before that.
+    keyless_patience_seconds: ClassVar[float] = math.inf
 
     def token(self, request: Request) -> str | None:
         """The provider's credential, where that is not a bearer token already."""
@@ -53,21 +56,15 @@ class ResendDialect(Dialect):
         return {"statusCode": error.status, "name": self.names.get(error.status, error.code)}
 
 
-class _PostmarkFromSdk(Postmark):
-    def normalize(self, document: Payload) -> Payload:
-        """postmark-python adds these to a message that has none, which would make it another message."""
-        padding: Payload = {"Headers": [], "Attachments": [], "Metadata": {}}
-        return super().normalize(dict(field for field in document.items() if field not in padding.items()))
-
-
 class PostmarkDialect(Dialect):
-    provider = _PostmarkFromSdk()
+    provider = SEND_PROVIDERS["postmark"]
     paths = ("/email", "/email/withTemplate")
     error_codes: ClassVar[Mapping[int, int]] = {400: 300, 401: BAD_TOKEN}
     # Postmark's codes overlap HTTP's statuses and mean other things, so ours stay well clear of them.
     own_codes_from = 9000
     # No header stops postmark-python from resending on these.
     resent_statuses = frozenset({429, 500, 503})
+    keyless_patience_seconds = 4
 
     def token(self, request: Request) -> str | None:
         return request.headers.get("X-Postmark-Server-Token")

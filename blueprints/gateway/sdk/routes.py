@@ -33,6 +33,8 @@ def _send(dialect: Dialect, caller: Caller) -> Response:
     store = current_store()
     # No SDK has a way to read "accepted, outcome to come".
     call_request = replace(send_request(store, request.environ, caller, dialect.provider), respond_async=False)
+    if call_request.key is None:
+        call_request = replace(call_request, patience_seconds=dialect.keyless_patience_seconds)
     admission = submit(store, call_request)
     return respond(native_answer(store, dialect, call_request, admission), operation_headers(call_request, admission))
 

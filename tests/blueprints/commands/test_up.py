@@ -135,3 +135,13 @@ def test_the_wheel_runs_outside_the_checkout_with_no_redis_installed(up, tmp_pat
     with up.running(program=tmp_path / "env/bin/onceward"):
         assert [was_replayed(up.printed_curl()) for _ in range(2)] == [False, True]
         assert fetch("GET", f"http://127.0.0.1:{up.port}/docs").status == 200
+
+
+def test_commands_follow_neither_a_failed_start_nor_another_databases_key(up, tmp_path):
+    with up.running():
+        failed = run_command(up.environment, "up", "--data-dir", tmp_path / "other")
+        listed = run_command(up.environment, "apps", "list")
+        foreign = run_command(up.environment | {"DATABASE_URL": f"sqlite:///{tmp_path}/new.db"}, "migrate")
+
+    assert (failed.returncode, "demo" in listed.stdout) == (1, True)
+    assert "ONCEWARD_MASTER_KEY: Not set" in foreign.stderr

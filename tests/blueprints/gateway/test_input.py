@@ -81,6 +81,7 @@ def test_a_nul_character_is_kept(app, provider):
         (b'{"a":' * (DOCUMENT_DEPTH_MAX + 1) + b"1" + b"}" * (DOCUMENT_DEPTH_MAX + 1), {}, 400, "nested more than"),
         (b"[" * 50_000, {}, 400, "nested more than"),
         (b'{"a":[%s0]}' % (b"0," * DOCUMENT_VALUES_MAX), {}, 400, "more than 500,000 values"),
+        (('["\\"",%s0]' % ("0," * DOCUMENT_VALUES_MAX)).encode("utf-16"), {}, 400, "500,000 values"),
         (TEXT.encode("latin-1"), {}, 400, "not valid utf-8"),
         (TEXT.encode(), {"Content-Type": "application/json; charset=punycode"}, 415, "charset"),
         (b"\x1f\x8b", {"Content-Encoding": "gzip"}, 415, "uncompressed"),
@@ -132,6 +133,10 @@ def on_the_wire(key):
         ("é" * 127 + "a", "é" * 127 + "a", True),
         ("abc", "ABC", False),
         ("a", "a,b", False),
+        ("7", "7,7", False),
+        ("7,7", '"7,7"', True),
+        ("a,b", "a,b, a,b", True),
+        ("a, b", '"a, b", "a, b"', True),
         ("注文-1", "注文-2", False),
     ],
 )
@@ -144,6 +149,12 @@ def test_which_keys_are_the_same(app, first, second, is_same):
 @pytest.mark.parametrize("key", ["", " \t", '""', "a\tb", "a\x7f", "a" * 256, on_the_wire("é" * 128), "caf\xe9"])
 def test_a_bad_key_is_refused(app, key):
     assert (app.send(key=key).error, app.used) == ((400, "invalid_idempotency_key", "fix_request"), 0)
+
+
+def test_the_common_misspelling_of_the_header_protects_too(app):
+    app.send(key=None, headers={"X-Idempotency-Key": "k"})
+
+    assert app.send().replayed
 
 
 def test_two_key_headers_must_agree(app):

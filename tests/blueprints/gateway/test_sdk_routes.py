@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from blueprints.gateway.sdk import routes
+from blueprints.gateway.sdk.dialects import PostmarkDialect
 from ledger.calls import submission
 from ledger.calls.holds import place_hold
 from ledger.store.database import CommitInDoubtError
@@ -168,3 +169,13 @@ def test_the_reference_lists_the_send_paths_only(rig):
 
     assert len(listed) == 5
     assert PATHS["resend"] in listed
+
+
+def test_a_keyless_postmark_send_is_answered_before_the_sdk_would_resend_it(app, provider, release, monkeypatch):
+    monkeypatch.setattr(PostmarkDialect, "keyless_patience_seconds", 0.1)
+    provider.default = hold(release)
+
+    with ThreadPoolExecutor() as pool:
+        keyed, keyless = pool.submit(send, app, "postmark"), pool.submit(send, app, "postmark", None)
+        assert (keyless.result(10).status, keyed.done()) == (504, False)
+        release.set()

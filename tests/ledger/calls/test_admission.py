@@ -264,6 +264,8 @@ def test_a_duplicate_that_waited_is_authorised_again(rig, app, provider, release
         duplicate = pool.submit(app.send, headers={"Prefer": "wait=20"})
         eventually(lambda: call_id in rig.store.part(submission.Wakeups)._bells)
         revoke_key(rig.store, app.actor, app.key_id)
+        with pytest.raises(TimeoutError):
+            duplicate.result(0.05)
         release.set()
 
     assert duplicate.result().status == 401

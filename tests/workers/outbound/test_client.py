@@ -103,3 +103,23 @@ def test_the_suite_refuses_addresses_outside_loopback():
         refuse_the_outside("socket.connect", (None, ("192.0.2.1", 443)))
     with pytest.raises(PermissionError):
         refuse_the_outside("socket.getaddrinfo", ("api.example.com", 443))
+
+
+def test_an_interim_reply_is_not_taken_for_the_reply(provider):
+    def hint_first(exchange):
+        exchange.wfile.write(b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n")
+        exchange.answer(201, b"real", {})
+
+    provider.script(hint_first)
+
+    assert (post(provider.url).status, provider.requests[0].headers["host"]) == (
+        201,
+        provider.url.removeprefix("http://"),
+    )
+
+
+def test_a_dead_address_leaves_time_for_the_next(provider, monkeypatch):
+    monkeypatch.setattr(outbound, "resolve", lambda host, port: ["127.0.0.2", "127.0.0.1"])
+    provider.script(fake.answer(200))
+
+    assert post(provider.url.replace("127.0.0.1", "two-addresses.test")).status == 200
