@@ -56,6 +56,6 @@ class Relay(ABC):
 
 def check_key_header(forward: Forward, name: str, chars_max: int) -> None:
     key = forward.headers.get(name.lower())
-    if key is not None and not (0 < len(key) <= chars_max and key.isascii() and key.isprintable()):
+    if key is not None and not (key.strip() and len(key) <= chars_max and key.isascii() and key.isprintable()):
         cause = f"Must be one value of 1 to {chars_max} printable ASCII characters."
         raise invalid_field(name, cause, "invalid_idempotency_key")

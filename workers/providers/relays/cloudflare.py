@@ -14,8 +14,21 @@ class Cloudflare(Relay):
     name = "cloudflare"
     title = "Cloudflare"
     credentials_schema = CloudflareCredentials()
-    request_headers = frozenset({"idempotency-key", "api-version", "if-match", "if-none-match"})
-    reply_headers = frozenset({"cf-ray", "etag", "ratelimit", "ratelimit-policy"})
+    request_headers = frozenset(
+        {
+            *("idempotency-key", "api-version", "prefer", "if-match", "if-none-match", "if-modified-since"),
+            # Arguments that the API takes as headers. Dropping one would silently change what a call does.
+            *("cf-r2-jurisdiction", "cf-r2-storage-class", "cf-r2-data-catalog-check", "cf-async-upload"),
+            *("cf-worker-body-part", "cf-worker-main-module-part", "x-magic-new-hc-target"),
+            *("tus-resumable", "upload-creator", "upload-length", "upload-metadata"),
+        }
+    )
+    reply_headers = frozenset(
+        {
+            *("cf-ray", "ratelimit", "ratelimit-policy", "etag", "last-modified"),
+            *("location", "tus-resumable", "stream-media-id"),
+        }
+    )
     doubt_advice = "Most Cloudflare calls have no idempotency key, so read the resource before you repeat this one."
 
     def authorize(self, grants: str, forward: Forward) -> None:

@@ -1,11 +1,6 @@
-"""PayPal, with an OAuth token that each worker keeps in memory and nowhere else."""
+"""PayPal's REST APIs."""
 
-import json
 import re
-import threading
-import time
-from base64 import b64encode
-from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from schemas.accounts import Account
@@ -13,18 +8,8 @@ from schemas.errors import invalid_field
 from schemas.messages import Forward, Reply, Request
 from schemas.names import PRODUCTION
 from schemas.providers.relays import PayPalCredentials
-from workers.providers.relays.base import Ask, NoCredentialError, Relay, check_key_header
-
-RENEW_EARLY_SECONDS = 300
-# After a failed renewal, the calls that queued behind it fail too, rather than each waiting out its own.
-FAILURE_HOLDS_SECONDS = 1
-
-
-@dataclass
-class _Token:
-    authorization: str | None = field(default=None, repr=False)
-    good_until: float = 0
-    renewing: threading.Lock = field(default_factory=threading.Lock)
+from workers.providers.relays.base import Ask, Relay, check_key_header
+from workers.providers.relays.paypal_tokens import Tokens
 
 
 class PayPal(Relay):
@@ -45,7 +30,7 @@ class PayPal(Relay):
     )
 
     def __init__(self) -> None:
-        self._tokens: dict[tuple[str, str], _Token] = {}
+        self._tokens = Tokens()
 
     def validate(self, forward: Forward) -> None:
         if not re.match(r"/v[0-9]/", forward.path) or "oauth2" in unquote(forward.path).lower():
@@ -54,34 +39,9 @@ class PayPal(Relay):
 
     def build(self, forward: Forward, account: Account, environment: str, ask: Ask) -> Request:
         origin = account.base_url or f"https://api-m{'' if environment == PRODUCTION else '.sandbox'}.paypal.com"
-        basic = b64encode("{client_id}:{client_secret}".format(**account.credentials).encode()).decode()
-        token = self._tokens.setdefault((origin, basic), _Token())
-        with token.renewing:
-            if time.monotonic() >= token.good_until:
-                _renew(token, origin, basic, ask)
-            if token.authorization is None:
-                raise NoCredentialError("no_oauth_token")
-            return forward.to(origin, {"authorization": token.authorization})
+        return forward.to(origin, {"authorization": self._tokens.authorization(origin, account, ask)})
 
     def read(self, forward: Forward, request: Request, reply: Reply) -> Reply:
         if reply.status == 401:
-            for token in list(self._tokens.values()):
-                if token.authorization == request.headers["authorization"]:
-                    token.good_until = 0
+            self._tokens.drop(request.headers["authorization"])
         return super().read(forward, request, reply)
-
-
-def _renew(token: _Token, origin: str, basic: str, ask: Ask) -> None:
-    headers = {"authorization": f"Basic {basic}", "content-type": "application/x-www-form-urlencoded"}
-    try:
-        granted = json.loads(
-            ask(Request("POST", f"{origin}/v1/oauth2/token", headers, b"grant_type=client_credentials")).body
-        )
-        lifetime = float(granted["expires_in"])
-        authorization, holds_seconds = (
-            f"Bearer {granted['access_token']}",
-            max(lifetime - RENEW_EARLY_SECONDS, lifetime / 2),
-        )
-    except Exception:
-        authorization, holds_seconds = None, FAILURE_HOLDS_SECONDS
-    token.authorization, token.good_until = authorization, time.monotonic() + holds_seconds

@@ -1,17 +1,21 @@
 """Stripe, v1 and v2."""
 
+import re
+
 from schemas.accounts import Account
 from schemas.errors import invalid_field
 from schemas.messages import Forward, Request
 from schemas.providers.relays import StripeCredentials
 from workers.providers.relays.base import Ask, Relay, check_key_header
 
+_ON_FILES_HOST = re.compile(r"POST /v1/files/?|GET /v1/quotes/[^/]+/pdf/?")
+
 
 class Stripe(Relay):
     name = "stripe"
     title = "Stripe"
     credentials_schema = StripeCredentials()
-    request_headers = frozenset({"idempotency-key", "stripe-version"})
+    request_headers = frozenset({"idempotency-key", "stripe-version", "stripe-request-trigger"})
     account_headers = frozenset({"stripe-account", "stripe-context"})
     reply_headers = frozenset(
         {
@@ -27,9 +31,12 @@ class Stripe(Relay):
     def validate(self, forward: Forward) -> None:
         if not forward.path.startswith(("/v1/", "/v2/")):
             raise invalid_field("path", "Stripe's paths begin with /v1/ or /v2/.")
+        if forward.path.startswith("/v2/billing/meter_event_stream"):
+            cause = "Stripe takes only a meter event session's own token there. Use /v2/billing/meter_events."
+            raise invalid_field("path", cause)
         check_key_header(forward, "Idempotency-Key", 255)
 
     def build(self, forward: Forward, account: Account, environment: str, ask: Ask) -> Request:
-        is_upload = (forward.method, forward.path) == ("POST", "/v1/files")
-        origin = account.base_url or f"https://{'files' if is_upload else 'api'}.stripe.com"
+        host = "files" if _ON_FILES_HOST.fullmatch(f"{forward.method} {forward.path}") else "api"
+        origin = account.base_url or f"https://{host}.stripe.com"
         return forward.to(origin, {"authorization": f"Bearer {account.credentials['api_key']}"})
