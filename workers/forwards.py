@@ -11,6 +11,7 @@ from schemas.upstreams import REPLY_HEADERS, passed_headers, stored_secrets
 from workers.errand import Errand
 from workers.providers.relays import RELAYS
 from workers.providers.relays.base import Ask
+from workers.redaction import redact
 
 # The upstream turned us away before it looked at the request, so the same key may try again.
 _TURNED_AWAY = frozenset({401, 403, 429})
@@ -31,13 +32,17 @@ def unpack_forward(payload: bytes) -> Forward:
 def relay_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> Errand:
     relay, forward = RELAYS[call.provider], unpack_forward(payload)
     request = relay.build(forward, account, call.environment, ask)
+    secrets = [*account.secrets, request.headers.get("authorization", "").removeprefix("Bearer ")]
 
     def conclude(reply: Reply) -> Outcome:
+        answer = relay.read(forward, request, reply)
+        if answer.body is not reply.body:
+            # Translating a body undoes escapes, which may have hidden a secret from the first pass.
+            answer = redact(answer, secrets)
         # Even a 5xx is passed on: it carries the provider's own advice on its key.
-        return _by_status(reply.status, Result(relay.read(forward, request, reply)))
+        return _by_status(answer.status, Result(answer))
 
-    token = request.headers.get("authorization", "").removeprefix("Bearer ")
-    return Errand(request, [*account.secrets, token], conclude, trusts_status=True)
+    return Errand(request, secrets, conclude, trusts_status=True)
 
 
 def upstream_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> Errand:
