@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def create_app(store: "Store") -> "Flask":
-    from blueprints import health
+    from blueprints import agents, health
     from blueprints.gateway import callbacks, disclosures, forwards, operations, resolutions, sdk, sends
     from blueprints.web import build_app
 
@@ -25,6 +25,7 @@ def create_app(store: "Store") -> "Flask":
             operations.blueprint,
             resolutions.blueprint,
             callbacks.blueprint,
+            agents.blueprint,
             health.blueprint,
         ],
     )

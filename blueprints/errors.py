@@ -16,7 +16,7 @@ def render_error(error: Exception) -> Response:
     headers = {}
     if "operation_id" in refusal.details:
         headers["operation-id"] = refusal.details["operation_id"]
-    if refusal.code == "idempotency_key_payload_conflict":
+    if refusal.code in ("idempotency_key_payload_conflict", "idempotency_conflict"):
         headers["idempotency-replayed"] = "false"
     if refusal.status == 401:
         headers["www-authenticate"] = "Bearer"

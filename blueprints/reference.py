@@ -10,6 +10,7 @@ from marshmallow import Schema
 
 SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
+    "api_key": {"type": "apiKey", "in": "header", "name": "X-Api-Key"},
     "signature": {
         "type": "apiKey",
         "in": "header",

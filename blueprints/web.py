@@ -32,7 +32,7 @@ def build_app(store: Store, blueprints: Iterable[Blueprint]) -> Flask:
         API_SPEC_OPTIONS={
             "info": {"description": "After any timeout or crash, repeat the request with the same idempotency key."},
             "components": {"securitySchemes": SECURITY_SCHEMES},
-            "security": [{name: []} for name in SECURITY_SCHEMES],
+            "security": [{"bearer": []}, {"signature": []}],
         },
     )
     api = _Api(app)

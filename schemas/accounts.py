@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from schemas.errors import invalid_field
 
 BASE_URL_RULE = "Give an http:// or https:// URL in ASCII, with no password, query or fragment."
+WEBHOOK_URL_RULE = "Give an http:// or https:// URL in ASCII, with no password or fragment."
 
 # Credential fields that are no secret, and that providers put in their replies.
 _PUBLIC_FIELDS = frozenset(
@@ -41,3 +42,8 @@ def check_base_url(url: str) -> str:
     if not is_base_url(url):
         raise invalid_field("base-url", BASE_URL_RULE)
     return url.rstrip("/")
+
+
+def is_webhook_url(url: str) -> bool:
+    without_query, _, query = url.partition("?")
+    return is_base_url(without_query) and re.fullmatch(r"[!\"$-~]*", query) is not None

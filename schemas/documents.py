@@ -13,11 +13,23 @@ from schemas.errors import ApiError, invalid_field
 from schemas.limits import DOCUMENT_DEPTH_MAX, DOCUMENT_VALUES_MAX, FORM_FIELDS_MAX
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
+_sorting_encoder = msgspec.json.Encoder(decimal_format="number", order="sorted")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def dump_json(document: Any) -> bytes:
     return _encoder.encode(document)
+
+
+def pretty_json(document: Any) -> str:
+    return msgspec.json.format(_sorting_encoder.encode(document)).decode()
+
+
+def decode_text(body: bytes, charset: str = "utf-8") -> str:
+    try:
+        return body.decode(charset).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise _undecodable(error) from None
 
 
 def load_json(stored: bytes) -> Any:
@@ -28,14 +40,12 @@ def load_json(stored: bytes) -> Any:
 def parse_json(body: bytes, charset: str = "utf-8") -> Any:
     """Read a caller's JSON. Fractions come back as `Decimal`."""
     try:
-        text = body.decode(json.detect_encoding(body) if charset == "utf-8" else charset).removeprefix("\ufeff")
+        text = decode_text(body, json.detect_encoding(body) if charset == "utf-8" else charset)
         _check_size(text)
         document = json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise ApiError("invalid_json", f"The body is not valid JSON: {error.msg} ({where}).") from None
-    except UnicodeDecodeError as error:
-        raise _undecodable(error) from None
     except RecursionError:
         raise _too_deep() from None
     except (ValueError, InvalidOperation):
@@ -46,7 +56,7 @@ def parse_json(body: bytes, charset: str = "utf-8") -> Any:
 
 def parse_form(body: bytes, charset: str = "utf-8") -> dict[str, list[str]]:
     try:
-        text = body.decode(charset).removeprefix("\ufeff").rstrip("\r\n")
+        text = decode_text(body, charset).rstrip("\r\n")
         return parse_qs(text, keep_blank_values=True, encoding=charset, errors="strict", max_num_fields=FORM_FIELDS_MAX)
     except UnicodeDecodeError as error:
         raise _undecodable(error) from None

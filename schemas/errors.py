@@ -32,9 +32,11 @@ CODES: Mapping[str, Meaning] = {
     "idempotency_key_required": Meaning(400, Retry.FIX_REQUEST),
     "provider_not_configured": Meaning(400, Retry.FIX_REQUEST),
     "send_before_passed": Meaning(400, Retry.FIX_REQUEST),
+    "unsupported_idempotent_wait": Meaning(400, Retry.FIX_REQUEST),
     "unauthenticated": Meaning(401, Retry.FIX_REQUEST),
     "monthly_allowance_exhausted": Meaning(402, Retry.SAME_KEY),
     "forbidden": Meaning(403, Retry.FIX_REQUEST),
+    "sender_not_allowed": Meaning(403, Retry.FIX_REQUEST),
     "not_found": Meaning(404, Retry.FIX_REQUEST),
     "method_not_allowed": Meaning(405, Retry.FIX_REQUEST),
     "request_timeout": Meaning(408, Retry.SAME_KEY),
@@ -45,6 +47,12 @@ CODES: Mapping[str, Meaning] = {
     "attempt_mismatch": Meaning(409, Retry.RECONCILE),
     "attempt_still_owned": Meaning(409, Retry.FIX_REQUEST),
     "idempotency_key_payload_conflict": Meaning(409, Retry.RECONCILE),
+    "idempotency_conflict": Meaning(409, Retry.RECONCILE),
+    "idempotency_in_progress": Meaning(409, Retry.SAME_KEY),
+    "rotation_superseded": Meaning(409, Retry.RECONCILE),
+    "agent_inactive": Meaning(409, Retry.FIX_REQUEST),
+    "webhook_inactive": Meaning(409, Retry.FIX_REQUEST),
+    "task_finished": Meaning(409, Retry.FIX_REQUEST),
     "result_not_retained": Meaning(410, Retry.RECONCILE),
     "request_too_large": Meaning(413, Retry.FIX_REQUEST),
     "unsupported_media_type": Meaning(415, Retry.FIX_REQUEST),
@@ -56,6 +64,7 @@ CODES: Mapping[str, Meaning] = {
     "sms_send_indeterminate": Meaning(502, Retry.RECONCILE),
     "relay_indeterminate": Meaning(502, Retry.RECONCILE),
     "guard_indeterminate": Meaning(502, Retry.RECONCILE),
+    "idempotency_unavailable": Meaning(503, Retry.SAME_KEY),
     "provider_paused": Meaning(503, Retry.SAME_KEY),
     "provider_unreachable": Meaning(503, Retry.SAME_KEY),
     "temporarily_unavailable": Meaning(503, Retry.SAME_KEY),
@@ -88,6 +97,14 @@ class ApiError(Exception):
 
     def headers(self) -> dict[str, str]:
         return {"retry-after": str(self.retry_after_seconds)} if self.retry is Retry.SAME_KEY else {}
+
+
+def in_doubt(*, has_key: bool, **details: Any) -> ApiError:
+    """For a commit that raised. With a key, a repeat finds out safely. Without one, it could act twice."""
+    message = "The database failed while accepting this request, so it may have been accepted."
+    if has_key:
+        return ApiError("temporarily_unavailable", f"{message} Repeat it under the same key.")
+    return ApiError("temporarily_unavailable", message, retry=Retry.RECONCILE, **details)
 
 
 def invalid_field(name: str, cause: str, code: str = "invalid_request") -> ApiError:

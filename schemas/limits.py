@@ -12,6 +12,8 @@ LABEL_BYTES_MAX = 255
 SECRET_BYTES_MAX = 1 * MIB
 # SES, Postmark and Resend all stop here.
 RECIPIENTS_MAX = 50
+# A page of large items ends early, so that its size does not multiply by its length.
+PAGE_BYTES = 8 * MIB
 
 # A reply up to the first size reaches its first caller; one up to the second is also replayed.
 REPLY_BYTES_MAX = 16 * MIB

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from schemas.documents import dump_json
-from schemas.errors import ApiError
+from schemas.errors import ApiError, Retry
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -50,3 +50,16 @@ class Forward(msgspec.Struct, frozen=True):
 
 def keep_headers(reply: Reply, allowed: Container[str]) -> Reply:
     return Reply(reply.status, {name: value for name, value in reply.headers.items() if name in allowed}, reply.body)
+
+
+def body_not_retained(operation_id: str, state: str, status: int) -> Reply:
+    done = state == "succeeded"
+    advice = {} if done else {"retry": Retry.SAME_KEY if state == "unsent" else Retry.NEW_KEY}
+    notice = {
+        "code": "body_not_retained",
+        "message": f"{'Done' if done else 'Refused'}; the reply's body was not retained.",
+        **advice,
+        "operation_id": operation_id,
+        "state": state,
+    }
+    return json_reply(status, notice, {"onceward-body-retained": "false"})

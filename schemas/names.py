@@ -8,6 +8,9 @@ PRODUCTION = "production"
 ENVIRONMENTS = (PRODUCTION, "staging", "development")
 
 BEARER, HMAC_SHA256, ED25519 = KEY_KINDS = ("bearer", "hmac-sha256", "ed25519")
+MEMBER, SERVICE = "member", "service"
+# The kinds of a member's key.
+PERSONAL, ORGANIZATION = "personal", "organization"
 
 # Names stand in URL paths and in capabilities, unescaped.
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"

@@ -21,6 +21,7 @@ class SetupError(Exception):
 class Settings:
     database_url: str = field(repr=False)
     redis_url: str | None = field(repr=False)
+    consumer_redis_url: str | None = field(repr=False)
     master_keys: tuple[str, ...] = field(repr=False)
     host: str
     port: int
@@ -29,6 +30,8 @@ class Settings:
     provider_timeout_seconds: float
     recovery_interval_seconds: int
     wait_seconds: float
+    write_retention_hours: float
+    extended_retries_enabled: bool
     web_processes: int
     web_threads: int
     worker_threads: int
@@ -60,6 +63,11 @@ def _seconds(name: str, default: float, most: float) -> fields.Float:
     return fields.Float(data_key=name, load_default=default, validate=validate.Range(0.1, most))
 
 
+def _redis_url(name: str) -> fields.String:
+    scheme = validate.Regexp(r"(rediss?|unix)://", error="Must begin with redis://, rediss:// or unix://.")
+    return fields.String(data_key=name, load_default=None, validate=scheme)
+
+
 class SettingsSchema(Schema):
     class Meta:
         unknown = EXCLUDE
@@ -73,11 +81,8 @@ class SettingsSchema(Schema):
         ),
         error_messages={"required": "Not set, and `onceward up` has left no data to use instead."},
     )
-    redis_url = fields.String(
-        data_key="REDIS_URL",
-        load_default=None,
-        validate=validate.Regexp(r"(rediss?|unix)://", error="Must begin with redis://, rediss:// or unix://."),
-    )
+    redis_url = _redis_url("REDIS_URL")
+    consumer_redis_url = _redis_url("ONCEWARD_CONSUMER_REDIS_URL")
     master_keys = fields.String(
         data_key="ONCEWARD_MASTER_KEY",
         required=True,
@@ -95,6 +100,12 @@ class SettingsSchema(Schema):
     recovery_interval_seconds = _count("ONCEWARD_RECOVERY_INTERVAL_SECONDS", 60, most=3600)
     # Common routers give up on a request after 30 s.
     wait_seconds = _seconds("ONCEWARD_WAIT_SECONDS", 25, most=25)
+    write_retention_hours = fields.Float(
+        data_key="API_IDEMPOTENCY_RETENTION_HOURS",
+        load_default=24,
+        validate=validate.Range(0, 24 * 366, min_inclusive=False),
+    )
+    extended_retries_enabled = fields.Boolean(data_key="API_EXTENDED_RETRIES_ENABLED", load_default=False)
     web_processes = _count("WEB_CONCURRENCY", 2, most=256)
     web_threads = _count("ONCEWARD_WEB_THREADS", 576, least=2)
     worker_threads = _count("ONCEWARD_WORKER_THREADS", 512)

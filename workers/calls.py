@@ -4,11 +4,12 @@ from functools import partial
 
 from ledger.calls.attempts import Attempt, record_outcome, start_attempt
 from ledger.calls.lookup import payload_size
-from ledger.calls.results import Outcome, Result, body_not_retained, open_payload
+from ledger.calls.results import Outcome, Result, open_payload
 from ledger.calls.states import State
 from ledger.retry.policies import EMAIL, GUARD, GUARD_READ, RELAY, SMS
 from ledger.store.logs import describe, log
 from ledger.store.store import Store
+from schemas.messages import body_not_retained
 from workers.errand import Errand
 from workers.forwards import relay_errand, upstream_errand
 from workers.memory import PayloadBudget

@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable, Sequence
 
+from ledger.agents.inputs import recover_inputs
 from ledger.calls.recovery import dispatch_searches, dispatch_waiting, doubt_overdue
 from ledger.calls.retention import erase_expired, forget_old
 from ledger.deliveries.outbox import dispatch_deliveries, forget_deliveries
+from ledger.retry.receipts import erase_receipts
 from ledger.store.health import record_chore_run
 from ledger.store.logs import log
 from ledger.store.store import Store
@@ -22,8 +24,8 @@ def search_for_evidence(store: Store, limit: int) -> int:
     return min(dispatch_searches(store), limit - 1)
 
 
-RECOVERY: Sequence[Pass] = (doubt_overdue, dispatch_waiting, dispatch_deliveries, search_for_evidence)
-CLEANUP: Sequence[Pass] = (erase_expired, forget_old, forget_deliveries)
+RECOVERY: Sequence[Pass] = (doubt_overdue, dispatch_waiting, recover_inputs, dispatch_deliveries, search_for_evidence)
+CLEANUP: Sequence[Pass] = (erase_expired, erase_receipts, forget_old, forget_deliveries)
 
 
 def run_chore(store: Store, name: str, passes: Sequence[Pass]) -> None:

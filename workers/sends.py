@@ -3,14 +3,14 @@
 from functools import partial
 
 from ledger.calls.call import Call
-from ledger.calls.results import Outcome, Result, body_not_retained
+from ledger.calls.results import Outcome, Result
 from ledger.calls.states import State
 from ledger.retry.policies import EMAIL, SMS
 from ledger.store.store import Store
 from schemas.accounts import Account
 from schemas.documents import load_json
 from schemas.errors import ApiError
-from schemas.messages import Reply, json_reply, keep_headers
+from schemas.messages import Reply, body_not_retained, json_reply, keep_headers
 from workers.errand import Errand
 from workers.providers import SEND_PROVIDERS
 from workers.providers.base import Accepted, Cause, Payload, Refused, SendProvider

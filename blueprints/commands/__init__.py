@@ -23,6 +23,9 @@ _COMMANDS = {
     "doctor": "doctor",
     "operations": "operations",
     "webhooks": "webhooks",
+    "members": "identities",
+    "services": "identities",
+    "agents": "identities",
     "orgs": "records",
     "audit": "records",
 }

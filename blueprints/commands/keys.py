@@ -8,6 +8,7 @@ import click
 
 from blueprints.commands.management import management
 from ledger.access.audit import Actor
+from ledger.access.identities import KEY_PREFIXES, revoke_identity_key
 from ledger.access.keys import change_grants, list_keys, revoke_key, rotate_key, show_key
 from ledger.store.store import Store
 
@@ -25,6 +26,13 @@ def _decode_public_key(ctx: click.Context, param: click.Parameter, text: str | N
 
 public_key_option = click.option(
     "--public-key", metavar="BASE64", callback=_decode_public_key, help="For ed25519: the 32 raw bytes."
+)
+grace_option = click.option(
+    "--grace-seconds",
+    type=click.IntRange(0, GRACE_SECONDS_MAX),
+    default=0,
+    show_default=True,
+    help="How long the old key goes on working.",
 )
 allow_option = click.option("--allow", multiple=True, metavar="CAPABILITY", help="Grant a capability; repeatable.")
 
@@ -63,13 +71,7 @@ def change(store: Store, actor: Actor, key_id: str, allow: list[str], deny: list
 
 @keys.command()
 @click.argument("key_id")
-@click.option(
-    "--grace-seconds",
-    type=click.IntRange(0, GRACE_SECONDS_MAX),
-    default=0,
-    show_default=True,
-    help="How long the old key goes on working.",
-)
+@grace_option
 @public_key_option
 @management()
 def rotate(store: Store, actor: Actor, key_id: str, grace_seconds: int, public_key: bytes | None) -> Any:
@@ -81,6 +83,9 @@ def rotate(store: Store, actor: Actor, key_id: str, grace_seconds: int, public_k
 @click.argument("key_id")
 @management()
 def revoke(store: Store, actor: Actor, key_id: str) -> Any:
-    """Stop a key at once, for replays too."""
+    """Stop any key at once, for replays too: an application's, a member's or a service's."""
+    if key_id.startswith(tuple(KEY_PREFIXES.values())):
+        revoke_identity_key(store, actor, key_id)
+        return {"key_id": key_id, "status": "revoked"}
     revoke_key(store, actor, key_id)
     return show_key(store, actor, key_id)

@@ -62,7 +62,7 @@ def scheduler() -> None:
 
     stop = stop_on_signals()
     settings = find_settings()
-    keep_schedule(connect_redis(settings), settings.recovery_interval_seconds, stop)
+    keep_schedule(connect_redis(settings.redis_url), settings.recovery_interval_seconds, stop)
 
 
 def stop_on_signals() -> threading.Event:

@@ -6,7 +6,7 @@ import socket
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -16,17 +16,20 @@ from blueprints.commands.management import operator
 from blueprints.commands.private_redis import private_redis
 from blueprints.commands.processes import stop_on_signals
 from blueprints.commands.supervisor import Child, stop_together
-from ledger.access.applications import create_application, has_applications
+from ledger.access.applications import create_application
+from ledger.access.identities import create_identity
 from ledger.access.keys import add_key
-from ledger.access.organizations import DEFAULT_ORGANIZATION, find_organization
+from ledger.access.organizations import DEFAULT_ORGANIZATION, find_organization, list_organizations
 from ledger.store.data_dir import DataDir
 from ledger.store.database import Database
 from ledger.store.schema import migrate
 from ledger.store.store import Store
-from schemas.names import BEARER
+from schemas.names import BEARER, PERSONAL
 from schemas.settings import Settings, SetupError, load_settings
 
 DEMO_APPLICATION = "demo"
+DEMO_MEMBER = "demo@example.com"
+GATES = {"API_EXTENDED_RETRIES_ENABLED": "true"}
 
 _FIRST_START = """
 Paste this twice. The first time it is sent, and the second time replayed:
@@ -38,7 +41,13 @@ curl -i {url}/send/resend \\
   -d '{{"from": "app@example.com", "to": "ada@example.com", "subject": "Hello", "text": "Once."}}'
 
 That is a development key of the application "{application}": its messages are captured, not delivered, and
-GET /captures shows them. The key is shown only now."""
+GET /captures shows them.
+
+For the agent API, at {url}/api/v1, the member {member} has this key:
+
+  X-Api-Key: {member_key}
+
+Both keys are shown only now."""
 
 
 @click.command()
@@ -49,7 +58,9 @@ GET /captures shows them. The key is shown only now."""
 def up(data_dir: Path | None, port: int | None) -> None:
     """Run web, worker and scheduler, on SQLite and a private Redis unless their URLs are set."""
     stop = stop_on_signals()
-    environment = {name: value for name, value in os.environ.items() if value} | ({"PORT": str(port)} if port else {})
+    environment = (
+        GATES | {name: value for name, value in os.environ.items() if value} | ({"PORT": str(port)} if port else {})
+    )
     data = DataDir(data_dir) if data_dir else DataDir.for_up(environment)
     with ExitStack() as stack:
         children = []
@@ -64,6 +75,8 @@ def up(data_dir: Path | None, port: int | None) -> None:
         database = Database(settings.database_url)
         migrate(database, settings.master_keys)
         database.close()
+        # Before anything else can use the database, so that a first start is known for one.
+        welcome = _welcome(settings)
         if uses_data:
             data.remember(environment)
 
@@ -75,7 +88,11 @@ def up(data_dir: Path | None, port: int | None) -> None:
             stack.callback(stop_together, group, patience_seconds)
             children += group
         if _await_web(settings, children, stop):
-            _greet(settings, data if data.database_url == settings.database_url else None)
+            where = f"Its data is in {data.path}.\n" if data.database_url == settings.database_url else ""
+            url = _own_url(settings)
+            click.echo(
+                f"Onceward is up at {url}. The API reference is at {url}/docs. Ctrl-C stops it.\n{where}{welcome}"
+            )
         while not stop.wait(0.5):
             for child in children:
                 child.revive()
@@ -126,19 +143,23 @@ def _await_web(settings: Settings, children: list[Child], stop: threading.Event)
     return False
 
 
-def _greet(settings: Settings, data: DataDir | None) -> None:
+def _own_url(settings: Settings) -> str:
     host = _own_host(settings)
-    url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
-    lines = [f"Onceward is up at {url}. The API reference is at {url}/docs. Ctrl-C stops it."]
-    if data is not None:
-        lines.append(f"Its data is in {data.path}.")
+    return f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+
+
+def _welcome(settings: Settings) -> str:
+    """On an empty database, this makes an application and a member to try things with."""
     store = Store(settings)
-    if not has_applications(store):
+    with closing(store.database):
+        if list_organizations(store):
+            return f"For another key: {sys.argv[0]} apps add-key APP --env development"
         actor = operator(find_organization(store, DEFAULT_ORGANIZATION))
         create_application(store, actor, DEMO_APPLICATION)
-        secret = add_key(store, actor, DEMO_APPLICATION, "development", BEARER)["secret"]
-        lines.append(_FIRST_START.format(url=url, secret=secret, application=DEMO_APPLICATION))
-    else:
-        lines.append(f"For another key: {sys.argv[0]} apps add-key APP --env development")
-    store.database.close()
-    click.echo("\n".join(lines))
+        return _FIRST_START.format(
+            url=_own_url(settings),
+            application=DEMO_APPLICATION,
+            secret=add_key(store, actor, DEMO_APPLICATION, "development", BEARER)["secret"],
+            member=DEMO_MEMBER,
+            member_key=create_identity(store, actor, DEMO_MEMBER, PERSONAL)[2],
+        )

@@ -9,7 +9,7 @@ from blueprints.commands.management import environment_option, management
 from ledger.access.audit import Actor
 from ledger.calls.changes import EVENT_TYPES
 from ledger.deliveries.attempts import list_deliveries
-from ledger.deliveries.outbox import retry_failed, stage_test
+from ledger.deliveries.outbox import retry_failed, send_test
 from ledger.deliveries.webhooks import add_webhook, delete_webhook, list_webhooks, rotate_secret
 from ledger.store.store import Store
 
@@ -43,9 +43,9 @@ def list_all(store: Store, actor: Actor, app: str) -> Any:
 @webhooks.command("test")
 @click.argument("webhook_id")
 @management()
-def send_test(store: Store, actor: Actor, webhook_id: str) -> Any:
+def try_webhook(store: Store, actor: Actor, webhook_id: str) -> Any:
     """Have a worker deliver a `webhook.test` event, and report its first attempt."""
-    delivery_id = stage_test(store, actor, webhook_id)
+    delivery_id = send_test(store, actor, webhook_id)
     deadline = time.monotonic() + store.settings.provider_timeout_seconds + 5
     while time.monotonic() < deadline:
         [delivery] = list_deliveries(store, actor, webhook_id, 1, delivery_id)

@@ -46,13 +46,14 @@ def _value(body: bytes, media_type: str, options: dict[str, str], boundary: str)
         # `curl -d` labels JSON as a form, and splitting that at "&" would make different documents equal.
         return body if body.lstrip().startswith((b"{", b"[")) else parse_form(body, _BYTES)
     if media_type == "multipart/form-data":
-        return _form_parts(body, boundary)
+        return form_parts(body, boundary)
     if media_type.startswith("multipart/") and boundary:
         return body.split(b"--" + boundary.encode(_BYTES))
     return body
 
 
-def _form_parts(body: bytes, boundary: str) -> dict[str, list[Any]]:
+def form_parts(body: bytes, boundary: str) -> dict[str, list[Any]]:
+    """By name: each part's file name, type and bytes."""
     decoder = MultipartDecoder(boundary.encode(_BYTES), max_parts=FORM_FIELDS_MAX)
     decoder.receive_data(body)
     decoder.receive_data(None)

@@ -41,11 +41,11 @@ def header_lines(environ: WSGIEnvironment, name: str) -> list[bytes]:
     return [] if value is None else [line.encode("latin-1") for line in value.split(LINE_SEPARATOR)]
 
 
-def read_key(environ: WSGIEnvironment) -> str | None:
+def read_key(environ: WSGIEnvironment, *, in_characters: bool = False) -> str | None:
     # The last spelling is common enough that ignoring it would leave people unprotected without knowing.
     names = (SIGNED_KEY_HEADER, "IDEMPOTENCY-KEY", "X-IDEMPOTENCY-KEY")
     lines = [line for name in names for line in header_lines(environ, name)]
-    return parse_key(lines) if lines else None
+    return parse_key(lines, in_characters=in_characters) if lines else None
 
 
 def read_preferences(environ: WSGIEnvironment) -> Preferences:

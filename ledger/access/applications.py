@@ -45,10 +45,6 @@ def find_application(store: Store, actor: Actor, name: str) -> str:
     raise ApiError("not_found", f"This organization has no application named {name}.")
 
 
-def has_applications(store: Store) -> bool:
-    return store.database.row(select(applications.c.id).limit(1)) is not None
-
-
 def list_applications(store: Store, actor: Actor, name: str | None = None) -> list[dict[str, Any]]:
     query = select(applications).where(applications.c.organization_id == actor.organization_id)
     if name is not None:

@@ -17,6 +17,9 @@ from ledger.store.store import Store
 from schemas.errors import ApiError
 from schemas.names import HMAC_SHA256, is_name
 
+# A replay that has waited longer, for a slow upload or for the first request, is authorised again.
+AUTHORITY_FRESH_SECONDS = 0.01
+
 
 class Caller(msgspec.Struct, frozen=True):
     key_id: str

@@ -43,7 +43,7 @@ def rotate_key(store: Store, actor: Actor, key_id: str, grace_seconds: int, publ
     """Issue a key with the same rights. Receipts belong to the application, so it replays the old key's sends."""
     with store.database.transaction() as connection:
         old = _lock(connection, actor, key_id)
-        if _status(old, store.now()) != "active":
+        if key_status(old, store.now()) != "active":
             raise ApiError("invalid_request", f"{key_id} is revoked or already rotated. Add a new key instead.")
         if old.kind == ED25519 and public_key is None:
             raise invalid_field("public-key", "Rotating an Ed25519 key needs the new public key.")
@@ -137,7 +137,7 @@ def _update(connection: Connection, key_id: str, **values: Any) -> None:
     connection.execute(update(application_keys).where(application_keys.c.id == key_id).values(values))
 
 
-def _status(key: AnyRow, now: int) -> str:
+def key_status(key: AnyRow, now: int) -> str:
     if key.revoked_at is not None:
         return "revoked"
     if key.expires_at is None:
@@ -152,7 +152,7 @@ def _describe(key: AnyRow, now: int) -> dict[str, Any]:
         "environment": key.environment,
         "kind": key.kind,
         "allow": key.grants.splitlines(),
-        "status": _status(key, now),
+        "status": key_status(key, now),
         "created_at": iso(key.created_at),
         "expires_at": key.expires_at and iso(key.expires_at),
     }

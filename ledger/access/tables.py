@@ -9,6 +9,7 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    UniqueConstraint,
 )
 
 from ledger.store.tables import Id, metadata
@@ -36,9 +37,9 @@ applications = Table(
 )
 
 
-def owning_application(primary_key: bool = False) -> Column[str]:
+def owning_application(primary_key: bool = False, nullable: bool = False) -> Column[str]:
     owner = ForeignKey(applications.c.id, ondelete="CASCADE")
-    return Column("application_id", owner, nullable=False, primary_key=primary_key)
+    return Column("application_id", owner, nullable=nullable, primary_key=primary_key)
 
 
 application_keys = Table(
@@ -58,6 +59,42 @@ application_keys = Table(
     Column("revoked_at", BigInteger),
     CheckConstraint("(kind = 'bearer') = (token_hash IS NOT NULL)", name="only_bearer_keys_have_tokens"),
     CheckConstraint("(kind = 'bearer') = (sealed_verifier IS NULL)", name="only_signing_keys_have_verifiers"),
+)
+
+# The agent API's callers: members and services.
+identities = Table(
+    "identities",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("organization_id", ForeignKey(organizations.c.id), nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    # A service's, one a line.
+    Column("scopes", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger),
+    Column("disabled_at", BigInteger),
+    UniqueConstraint("organization_id", "kind", "name"),
+)
+
+identity_keys = Table(
+    "identity_keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("identity_id", ForeignKey(identities.c.id, ondelete="CASCADE"), nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("token_hash", LargeBinary, nullable=False, unique=True),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger),
+    Column("revoked_at", BigInteger),
+)
+
+# The agents that a service may reach.
+agent_grants = Table(
+    "agent_grants",
+    metadata,
+    Column("identity_id", ForeignKey(identities.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("agent_id", Id, primary_key=True),
 )
 
 # What the gateway keeps on an application's behalf, such as its providers' credentials.

@@ -13,10 +13,7 @@ from ledger.calls.tables import IS_READABLE_CAPTURE, calls
 from ledger.store.clock import iso
 from ledger.store.store import Store
 from schemas.errors import ApiError
-from schemas.limits import MIB
-
-# A page of attachments ends early, so that its size does not multiply by its length.
-PAGE_BYTES = 8 * MIB
+from schemas.limits import PAGE_BYTES
 
 
 def read_capture(store: Store, caller: Caller, call_id: str) -> dict[str, Any]:

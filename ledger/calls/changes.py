@@ -19,13 +19,13 @@ from ledger.calls.marks import message_mark
 from ledger.calls.results import Outcome, seal_result, seal_text
 from ledger.calls.states import IN_FLIGHT, MOVES, SETTLED, State
 from ledger.calls.tables import call_events, call_marks, call_payloads, calls
-from ledger.calls.wakeups import announce
 from ledger.deliveries.outbox import Event, stage_events
 from ledger.retry.claims import Claim, release_claims
 from ledger.retry.policies import DOUBTED_RETENTION_MS, SEARCH_FOR_MS
 from ledger.store.clock import SECOND
 from ledger.store.queues import DELIVER, PERFORM_CALL, after_commit, enqueue, next_sweep_at
 from ledger.store.store import Store
+from ledger.store.wakeups import announce
 from schemas.documents import dump_json
 
 EVENT_TYPES = ON_SETTLED, ON_UNKNOWN, ON_CONTRADICTED = (

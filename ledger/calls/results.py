@@ -5,9 +5,9 @@ import msgspec
 from ledger.calls.call import Call
 from ledger.calls.states import State
 from ledger.store.sealing import Sealer
-from schemas.errors import ApiError, Retry
+from schemas.errors import ApiError
 from schemas.limits import REPLAY_BYTES_MAX
-from schemas.messages import Reply, json_reply
+from schemas.messages import Reply, body_not_retained
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -66,16 +66,3 @@ def replayable(call: Call, result: Result) -> Result:
         return reply if len(reply.body) <= REPLAY_BYTES_MAX else body_not_retained(call.id, call.state, reply.status)
 
     return Result(shrink(result.answer), result.native and shrink(result.native))
-
-
-def body_not_retained(call_id: str, state: str, status: int) -> Reply:
-    done = state == State.SUCCEEDED
-    advice = {} if done else {"retry": Retry.SAME_KEY if state == State.UNSENT else Retry.NEW_KEY}
-    notice = {
-        "code": "body_not_retained",
-        "message": f"{'Done' if done else 'Refused'}; the reply's body was not retained.",
-        **advice,
-        "operation_id": call_id,
-        "state": state,
-    }
-    return json_reply(status, notice, {"onceward-body-retained": "false"})

@@ -8,6 +8,7 @@ from accounting.limits import close_meter
 from ledger.access.applications import find_application
 from ledger.access.audit import Actor, audit
 from ledger.access.tables import applications
+from ledger.calls.call import Call
 from ledger.calls.tables import call_payloads, calls
 from ledger.retry.policies import HISTORY_RETENTION_MS
 from ledger.store.store import Store
@@ -30,6 +31,18 @@ def erase_if_expired(connection: Connection, call_ids: Sequence[str], now: int) 
     erased = connection.execute(_ERASE, {"ids": call_ids, "now": now}).scalars().all()
     connection.execute(_DELETE_PAYLOADS, {"ids": erased})
     return len(erased)
+
+
+def erase_answered(store: Store, call: Call) -> None:
+    """Erase the bodies of a call that is never replayed, behind its answer. After a crash, they go at its expiry."""
+    if call.expires_at is not None:
+        store.in_background(_erase_all, (call.id, call.expires_at), gather_seconds=0.1)
+
+
+def _erase_all(store: Store, answered: list[tuple[str, int]]) -> None:
+    call_ids, expiries = zip(*answered, strict=True)
+    with store.database.transaction() as connection:
+        erase_if_expired(connection, sorted(call_ids), max(expiries))
 
 
 def erase_expired(store: Store, limit: int) -> int:

@@ -7,27 +7,23 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
-from ledger.access.callers import Caller, caller_with_key_id
+from ledger.access.callers import AUTHORITY_FRESH_SECONDS, Caller, caller_with_key_id
 from ledger.calls.admission import Admission, Applicant, admit, check_same_request
 from ledger.calls.call import Call, new_call
 from ledger.calls.changes import changing
-from ledger.calls.erasing import Eraser
 from ledger.calls.lookup import read_key_holder
 from ledger.calls.marks import label_mark, recipient_mark
 from ledger.calls.results import Outcome, Result, open_result, replayable, seal_payload, seal_result, seal_text
+from ledger.calls.retention import erase_answered
 from ledger.calls.states import IN_FLIGHT, State
 from ledger.calls.waiting import WaitingRoom, await_outcome
-from ledger.calls.wakeups import Wakeups
-from ledger.retry.claims import CLAIM_WAIT_SECONDS, Claim, release_claim, take_claim
+from ledger.retry.claims import Claim, claim_pauses, release_claim, take_claim
 from ledger.retry.fingerprints import Facts, fingerprint, hash_key
 from ledger.retry.policies import Policy
 from ledger.store.database import CommitInDoubtError, UnavailableError
 from ledger.store.store import Store
-from schemas.errors import ApiError, Retry
-
-CLAIM_POLL_SECONDS = (0.01, 0.25)
-# A replay that has waited longer, for a slow upload or for the first request, is authorised again.
-AUTHORITY_FRESH_SECONDS = 0.01
+from ledger.store.wakeups import Wakeups
+from schemas.errors import ApiError, Retry, in_doubt
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +65,7 @@ def key_hash_of(store: Store, caller: Caller, policy: Policy, provider: str, key
 def submit(store: Store, request: CallRequest) -> Admission:
     admission = _Submission(store, request).run()
     if not request.policy.replays:
-        store.part(Eraser).add(admission.call)
+        erase_answered(store, admission.call)
     return admission
 
 
@@ -143,17 +139,15 @@ class _Submission:
 
     def _claim(self) -> Claim | Call:
         """The claim, or the call that its previous holder went on to make."""
-        pause, longest_pause = CLAIM_POLL_SECONDS
-        while (claim := take_claim(self.store, self.key_hash)) is None:
-            if time.monotonic() - self.began > CLAIM_WAIT_SECONDS:
-                message = "Another request with this key is being accepted. Repeat this one shortly."
-                code = self.request.policy.indeterminate_code
-                raise ApiError(code, message, status=409, retry=Retry.SAME_KEY, state="in_progress")
-            time.sleep(pause)
-            pause = min(2 * pause, longest_pause)
+        for pause_seconds in claim_pauses():
+            if claim := take_claim(self.store, self.key_hash):
+                return claim
+            time.sleep(pause_seconds)
             if (holder := self._key_holder()) and holder.state != State.UNSENT:
                 return holder
-        return claim
+        message = "Another request with this key is being accepted. Repeat this one shortly."
+        code = self.request.policy.indeterminate_code
+        raise ApiError(code, message, status=409, retry=Retry.SAME_KEY, state="in_progress")
 
     def _applicant(self, draft: Draft, claim: Claim) -> Applicant:
         request, caller = self.request, self.request.caller
@@ -181,15 +175,9 @@ class _Submission:
             return admit(self.store, applicant)
         except UnavailableError as error:
             release_claim(self.store, applicant.claim)
-            if not isinstance(error, CommitInDoubtError):
-                raise
-            # With a key, a repeat finds out safely. Without one, a repeat could be a second send.
-            message = "The database failed while accepting this request, so it may have been accepted."
-            if self.request.key is not None:
-                raise ApiError("temporarily_unavailable", f"{message} Repeat it under the same key.") from error
-            raise ApiError(
-                "temporarily_unavailable", message, retry=Retry.RECONCILE, operation_id=applicant.call.id
-            ) from error
+            if isinstance(error, CommitInDoubtError):
+                raise in_doubt(has_key=self.request.key is not None, operation_id=applicant.call.id) from error
+            raise
 
     def _await_first_request(self, call: Call) -> Call:
         store, wait_seconds = self.store, min(self.request.wait_seconds, self.store.settings.wait_seconds)

@@ -12,10 +12,10 @@ from ledger.calls.call import Call
 from ledger.calls.lookup import read_call
 from ledger.calls.recovery import dispatch_again
 from ledger.calls.states import IN_FLIGHT, State
-from ledger.calls.wakeups import Bell
 from ledger.store.database import UnavailableError
 from ledger.store.queues import PERFORM_CALL, is_enqueued
 from ledger.store.store import Store
+from ledger.store.wakeups import Bell
 
 # How late an answer is when its wake-up was lost.
 POLL_SECONDS = 1

@@ -12,6 +12,7 @@ from ledger.deliveries.webhooks import Destination, find_webhook, open_destinati
 from ledger.store.clock import HOUR, MINUTE, SECOND, iso
 from ledger.store.database import AnyRow
 from ledger.store.queues import DELIVER
+from ledger.store.reading import Reader
 from ledger.store.store import Store
 from ledger.store.timers import enqueue_at
 
@@ -88,6 +89,19 @@ def list_deliveries(
         | {"attempts": outcomes[row.id]}
         for row in rows
     ]
+
+
+def last_attempt(reader: Reader, webhook_id: str) -> dict[str, Any]:
+    """How the newest delivery that has been tried went."""
+    own = select(delivery_attempts).join(deliveries).where(deliveries.c.webhook_id == webhook_id)
+    found = reader.rows(own.order_by(deliveries.c.id.desc(), delivery_attempts.c.number.desc()).limit(1))
+    outcome = (found[0].outcome if found else None) or ""
+    status = int(outcome.removeprefix("http_")) if outcome.startswith("http_") else None
+    return {
+        "last_triggered_at": iso(found[0].started_at) if found else None,
+        "last_response_status": status,
+        "last_error_message": None if status else outcome or None,
+    }
 
 
 def _begin_all(store: Store, delivery_ids: list[str]) -> list[AnyRow | None]:

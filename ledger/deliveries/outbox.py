@@ -40,7 +40,7 @@ def stage_events(store: Store, connection: Connection, events: Sequence[Event]) 
         return []
     subscribers = connection.execute(_SUBSCRIBERS, {"application_ids": list({each.application_id for each in events})})
     rows = [
-        _delivery(store, webhook.id, event.type, event.subject_id, event.data())
+        _delivery(store, webhook.id, event.type, event.subject_id, _envelope(store, event.type, event.data()))
         for webhook in subscribers.all()
         for event in events
         if (event.application_id, event.environment) == (webhook.application_id, webhook.environment)
@@ -51,13 +51,27 @@ def stage_events(store: Store, connection: Connection, events: Sequence[Event]) 
     return [row["id"] for row in rows]
 
 
-def stage_test(store: Store, actor: Actor, webhook_id: str) -> str:
-    """A test goes the way of every delivery, so that the two cannot disagree."""
-    row = _delivery(store, find_webhook(store, actor, webhook_id).id, "webhook.test", webhook_id, {})
-    with store.database.transaction() as connection:
-        connection.execute(_INSERT, row)
-    enqueue_now(store, DELIVER, [row["id"]])
+def stage_delivery(
+    store: Store, connection: Connection, webhook_id: str, event: str, subject_id: str, body: Any
+) -> str:
+    row = _delivery(store, webhook_id, event, subject_id, body)
+    connection.execute(_INSERT, row)
     return str(row["id"])
+
+
+def stage_test(store: Store, connection: Connection, webhook_id: str) -> str:
+    """A test goes the way of every delivery, so that the two cannot disagree."""
+    return stage_delivery(
+        store, connection, webhook_id, "webhook.test", webhook_id, _envelope(store, "webhook.test", {})
+    )
+
+
+def send_test(store: Store, actor: Actor, webhook_id: str) -> str:
+    find_webhook(store, actor, webhook_id)
+    with store.database.transaction() as connection:
+        delivery_id = stage_test(store, connection, webhook_id)
+    enqueue_now(store, DELIVER, [delivery_id])
+    return delivery_id
 
 
 def retry_failed(store: Store, actor: Actor, webhook_id: str) -> int:
@@ -90,9 +104,12 @@ def forget_deliveries(store: Store, limit: int) -> int:
         return connection.execute(delete(deliveries).where(deliveries.c.id.in_(ids))).rowcount
 
 
-def _delivery(store: Store, webhook_id: str, event: str, subject_id: str, data: dict[str, Any]) -> dict[str, Any]:
+def _envelope(store: Store, event: str, data: dict[str, Any]) -> dict[str, Any]:
+    return {"type": event, "timestamp": iso(store.now()), "data": data}
+
+
+def _delivery(store: Store, webhook_id: str, event: str, subject_id: str, body: Any) -> dict[str, Any]:
     delivery_id, now = new_id(), store.now()
-    body = dump_json({"type": event, "timestamp": iso(now), "data": data})
     return {
         "id": delivery_id,
         "webhook_id": webhook_id,
@@ -104,5 +121,5 @@ def _delivery(store: Store, webhook_id: str, event: str, subject_id: str, data: 
         "created_at": now,
         "not_before": 0,
         "recover_at": next_sweep_at(store, now),
-        "sealed_body": store.sealer.seal(body, f"delivery/{delivery_id}"),
+        "sealed_body": store.sealer.seal(dump_json(body), f"delivery/{delivery_id}"),
     }

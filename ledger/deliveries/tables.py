@@ -7,8 +7,9 @@ webhooks = Table(
     "webhooks",
     metadata,
     Column("id", Id, primary_key=True),
-    owning_application(),
-    Column("environment", Text, nullable=False),
+    # Both None for an agent's webhook or a task's callback, which then has the same id.
+    owning_application(nullable=True),
+    Column("environment", Text),
     # One event type a line.
     Column("events", Text, nullable=False),
     # The URL, which may hold a secret, and the signing secrets.

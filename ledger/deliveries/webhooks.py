@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from ledger.access.applications import find_application
 from ledger.access.audit import Actor, audit
@@ -14,8 +14,9 @@ from ledger.access.tables import applications
 from ledger.deliveries.tables import webhooks
 from ledger.store.clock import DAY, iso, new_id
 from ledger.store.database import AnyRow
+from ledger.store.reading import Reader
 from ledger.store.store import Store
-from schemas.accounts import is_base_url
+from schemas.accounts import WEBHOOK_URL_RULE, is_webhook_url
 from schemas.errors import ApiError, invalid_field
 from schemas.names import is_id
 
@@ -37,10 +38,9 @@ def add_webhook(
     store: Store, actor: Actor, application: str, environment: str, url: str, events: Sequence[str]
 ) -> dict[str, Any]:
     """The only time that the secret can be seen."""
-    without_query, _, query = url.partition("?")
-    if not (is_base_url(without_query) and query.isascii() and query.isprintable() and not {*query} & {" ", "#"}):
-        raise invalid_field("url", "Give an http:// or https:// URL in ASCII, with no password or fragment.")
-    webhook_id, destination = new_id(), Destination(url, _new_secret())
+    if not is_webhook_url(url):
+        raise invalid_field("url", WEBHOOK_URL_RULE)
+    webhook_id, destination = new_id(), Destination(url, new_secret())
     row = {"id": webhook_id, "application_id": find_application(store, actor, application), "environment": environment}
     with store.database.transaction() as connection:
         sealed = _seal(store, webhook_id, destination)
@@ -55,7 +55,7 @@ def rotate_secret(store: Store, actor: Actor, webhook_id: str) -> dict[str, Any]
     with store.database.transaction() as connection:
         sealed = connection.execute(select(webhooks.c.sealed_destination).where(own).with_for_update()).scalar_one()
         old = open_destination(store, webhook_id, sealed)
-        new = Destination(old.url, _new_secret(), old.secret, store.now() + OLD_SECRET_SIGNS_MS)
+        new = Destination(old.url, new_secret(), old.secret, store.now() + OLD_SECRET_SIGNS_MS)
         connection.execute(update(webhooks).where(own).values(sealed_destination=_seal(store, webhook_id, new)))
         audit(store, connection, actor, "webhook.rotated", webhook_id=webhook_id)
     return {"webhook_id": webhook_id, "secret": new.secret}
@@ -89,6 +89,23 @@ def find_webhook(store: Store, actor: Actor, webhook_id: str) -> AnyRow:
     raise ApiError("not_found", "This organization has no such webhook.")
 
 
+def put_destination(store: Store, connection: Connection, webhook_id: str, destination: Destination) -> None:
+    """For a webhook that belongs to no application. Its owner stages its deliveries."""
+    sealed = {"sealed_destination": _seal(store, webhook_id, destination)}
+    if not connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(sealed)).rowcount:
+        connection.execute(insert(webhooks).values(id=webhook_id, events="", created_at=store.now(), **sealed))
+
+
+def read_destination(reader: Reader, webhook_id: str) -> Destination:
+    for (sealed,) in reader.rows(select(webhooks.c.sealed_destination).where(webhooks.c.id == webhook_id)):
+        return open_destination(reader.store, webhook_id, sealed)
+    raise ApiError("not_found", "There is no such webhook.")
+
+
+def drop_destination(connection: Connection, webhook_id: str) -> None:
+    connection.execute(delete(webhooks).where(webhooks.c.id == webhook_id))
+
+
 def open_destination(store: Store, webhook_id: str, sealed: bytes) -> Destination:
     return msgspec.json.decode(store.sealer.unseal(sealed, f"webhook/{webhook_id}"), type=Destination)
 
@@ -97,5 +114,5 @@ def _seal(store: Store, webhook_id: str, destination: Destination) -> bytes:
     return store.sealer.seal(msgspec.json.encode(destination), f"webhook/{webhook_id}")
 
 
-def _new_secret() -> str:
+def new_secret() -> str:
     return f"whsec_{b64encode(os.urandom(32)).decode()}"

@@ -4,7 +4,8 @@ A claim only saves work. It may lapse or be flushed at any moment, and the uniqu
 """
 
 import secrets
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -36,6 +37,14 @@ def take_claim(store: Store, key_hash: bytes) -> Claim | None:
         return claim if store.redis.set(claim.name, claim.owner, nx=True, px=CLAIM_TTL_MS) else None
     except RedisError as error:
         raise UnavailableError from error
+
+
+def claim_pauses() -> Iterator[float]:
+    """How long to sleep between tries at a claim that another request holds, until it has been waited for enough."""
+    deadline, pause_seconds = time.monotonic() + CLAIM_WAIT_SECONDS, 0.01
+    while time.monotonic() < deadline:
+        yield pause_seconds
+        pause_seconds = min(2 * pause_seconds, 0.25)
 
 
 def release_claims(pipeline: Pipeline, claims: Sequence[Claim]) -> None:

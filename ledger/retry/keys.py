@@ -10,12 +10,17 @@ _REPEATED = re.compile(r"(.{1,512}?)(?:, \1)++")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
-def parse_key(lines: list[bytes]) -> str:
+def parse_key(lines: list[bytes], *, in_characters: bool = False) -> str:
     """`lines` holds the value of each key header that was sent."""
     keys = {_parse_line(line) for line in lines}
     if len(keys) > 1:
         raise invalid_key("The request has different idempotency keys in its headers. Send one.")
-    return keys.pop()
+    key = keys.pop()
+    if len(key if in_characters else key.encode()) > KEY_BYTES_MAX:
+        raise invalid_key(
+            f"The idempotency key is longer than {KEY_BYTES_MAX} {'characters' if in_characters else 'bytes'}."
+        )
+    return key
 
 
 def invalid_key(message: str) -> ApiError:
@@ -33,8 +38,6 @@ def _parse_line(line: bytes) -> str:
         raise invalid_key("The idempotency key is blank.")
     if _CONTROL.search(key):
         raise invalid_key("The idempotency key holds a control character.")
-    if len(key.encode()) > KEY_BYTES_MAX:
-        raise invalid_key(f"The idempotency key is longer than {KEY_BYTES_MAX} bytes.")
     return key
 
 

@@ -2,17 +2,20 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
 from ledger.store.database import LOCK_WAIT_SECONDS, CommitInDoubtError, UnavailableError
+from ledger.store.logs import describe, log
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 # Bounds how long one transaction holds its locks.
 BATCH_ITEMS_MAX = 256
+BACKGROUND_ITEMS_MAX = 100_000
 STALL_SECONDS = 2 * LOCK_WAIT_SECONDS
 
 
@@ -63,3 +66,28 @@ class Batcher(Generic[Item, Answer]):
                 future.set_exception(answer)
             else:
                 future.set_result(answer)
+
+
+class Background(Generic[Item]):
+    """Works through items behind the requests that add them. Recovery or cleanup makes up for any that it loses."""
+
+    def __init__(self, run: Callable[[list[Item]], None], gather_seconds: float) -> None:
+        self._run, self._gather_seconds = run, gather_seconds
+        self._waiting: queue.SimpleQueue[Item] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, name="background", daemon=True).start()
+
+    def add(self, item: Item) -> None:
+        if self._waiting.qsize() < BACKGROUND_ITEMS_MAX:
+            self._waiting.put(item)
+
+    def _serve(self) -> None:
+        while True:
+            batch = [self._waiting.get()]
+            batch += [self._waiting.get() for _ in range(min(self._waiting.qsize(), BATCH_ITEMS_MAX - 1))]
+            try:
+                self._run(batch)
+            except Exception as error:
+                log.warning("background_work_put_off", **describe(error))
+            # After the work, so that a lone item is not delayed, and a stream of them shares round trips.
+            if self._waiting.qsize() < BATCH_ITEMS_MAX:
+                time.sleep(self._gather_seconds)

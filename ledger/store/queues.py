@@ -69,6 +69,16 @@ def enqueue_now(store: Store, task: Task, row_ids: Sequence[str]) -> None:
             enqueue(store, pipeline, task, row_ids)
 
 
+def enqueue_soon(store: Store, task: Task, row_id: str) -> None:
+    store.in_background(_enqueue_all, (task, row_id))
+
+
+def _enqueue_all(store: Store, jobs: list[tuple[Task, str]]) -> None:
+    with after_commit(store) as pipeline:
+        for task, row_id in jobs:
+            enqueue(store, pipeline, task, [row_id])
+
+
 def next_sweep_at(store: Store, now: int) -> int:
     """When recovery should enqueue a job again: half an interval on, so that the very next sweep finds it due."""
     return now + store.settings.recovery_interval_seconds * SECOND // 2

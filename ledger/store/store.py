@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from redis import BlockingConnectionPool, Redis
 
 from ledger.store import clock
-from ledger.store.batching import Answer, Batcher, Item
+from ledger.store.batching import Answer, Background, Batcher, Item
 from ledger.store.database import Database
 from ledger.store.schema import check_schema
 from ledger.store.sealing import Sealer
@@ -36,7 +36,7 @@ class Store:
 
     @cached_property
     def redis(self) -> Redis:
-        return connect_redis(self.settings)
+        return connect_redis(self.settings.redis_url)
 
     def part(self, make: Callable[["Store"], Part]) -> Part:
         """The one `make(store)` that all of this process's threads share."""
@@ -47,6 +47,12 @@ class Store:
         batcher: Batcher[Item, Answer] = self._once(run, lambda: Batcher(partial(run, self)))
         return batcher.submit(item)
 
+    def in_background(
+        self, run: Callable[["Store", list[Item]], None], item: Item, gather_seconds: float = 0.01
+    ) -> None:
+        background: Background[Item] = self._once(run, lambda: Background(partial(run, self), gather_seconds))
+        background.add(item)
+
     def _once(self, name: object, make: Callable[[], Part]) -> Part:
         if name not in self._parts:
             with self._parts_lock:
@@ -56,12 +62,12 @@ class Store:
         return part
 
 
-def connect_redis(settings: Settings) -> Redis:
-    if settings.redis_url is None:
+def connect_redis(url: str | None) -> Redis:
+    if url is None:
         raise SetupError("REDIS_URL: Not set, and `onceward up` has no Redis running to use instead.")
     try:
         pool = BlockingConnectionPool.from_url(
-            settings.redis_url,
+            url,
             max_connections=REDIS_CONNECTIONS,
             timeout=REDIS_TIMEOUT_SECONDS,
             socket_timeout=REDIS_TIMEOUT_SECONDS,

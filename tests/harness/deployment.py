@@ -51,6 +51,7 @@ class Deployment(Gateway):
             "REDIS_URL": redis.url,
             "ONCEWARD_MASTER_KEY": new_master_key(),
             "ONCEWARD_RECOVERY_INTERVAL_SECONDS": "1",
+            "API_EXTENDED_RETRIES_ENABLED": "true",
             "WEB_CONCURRENCY": "1",
             **settings,
         }

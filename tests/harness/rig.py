@@ -8,8 +8,11 @@ from sqlalchemy import delete
 from urllib3 import HTTPHeaderDict
 
 from app import create_app
-from ledger.access.tables import applications
+from ledger.access.tables import applications, identities
+from ledger.agents.tables import agents, inputs, tasks
 from ledger.calls.waiting import WaitingRoom
+from ledger.deliveries.tables import webhooks
+from ledger.retry.tables import receipts
 from ledger.store import clock
 from ledger.store.database import Database
 from ledger.store.queues import TASKS
@@ -28,6 +31,7 @@ class Rig(Gateway):
         self.environment = {
             "DATABASE_URL": database_url,
             "REDIS_URL": redis.url,
+            "API_EXTENDED_RETRIES_ENABLED": "true",
             "ONCEWARD_MASTER_KEY": new_master_key(),
         }
         self._settings = load_settings(self.environment)
@@ -45,7 +49,8 @@ class Rig(Gateway):
         self.redis.refuse_writes(False)
         self.redis.client.flushall()
         with self.store.database.transaction() as connection:
-            connection.execute(delete(applications))
+            for table in (applications, inputs, tasks, agents, receipts, webhooks, identities):
+                connection.execute(delete(table))
         jobs._stores[os.getpid()] = self.store
         self.start_worker()
 

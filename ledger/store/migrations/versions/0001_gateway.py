@@ -29,11 +29,45 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name="uq_organizations_name"),
     )
     op.create_table(
+        "receipts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("key_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("route", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.Column("status", sa.Integer(), nullable=True),
+        sa.Column("resources", sa.Text(), nullable=True),
+        sa.Column("sealed_reply", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_receipts"),
+        sa.UniqueConstraint("key_hash", name="uq_receipts_key_hash"),
+    )
+    op.create_index("ix_receipts_to_erase", "receipts", ["expires_at"])
+    op.create_table(
         "wrapped_keys",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("wrapped", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("name", name="pk_wrapped_keys"),
     )
+    op.create_table(
+        "agents",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("organization_id", ID, nullable=False),
+        sa.Column("owner_id", ID, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("is_active", sa.Boolean(), nullable=False),
+        sa.Column("placement", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("deleted_at", sa.BigInteger(), nullable=True),
+        sa.Column("name_mark", sa.LargeBinary(), nullable=False),
+        sa.Column("sealed_profile", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["organization_id"], ["organizations.id"], name="fk_agents_organization_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_agents"),
+    )
+    op.create_index("ix_agents_owner", "agents", ["owner_id", "kind", "id"])
+    partial_index("uq_agents_name", "agents", ["owner_id", "kind", "name_mark"], "deleted_at IS NULL", unique=True)
     op.create_table(
         "applications",
         sa.Column("id", ID, nullable=False),
@@ -58,6 +92,41 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_audit_entries"),
     )
     op.create_index("ix_audit_entries_organization", "audit_entries", ["organization_id", "id"])
+    op.create_table(
+        "identities",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("organization_id", ID, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("scopes", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.Column("disabled_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["organization_id"], ["organizations.id"], name="fk_identities_organization_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_identities"),
+        sa.UniqueConstraint("organization_id", "kind", "name", name="uq_identities_organization_id_kind_name"),
+    )
+    op.create_table(
+        "agent_grants",
+        sa.Column("identity_id", ID, nullable=False),
+        sa.Column("agent_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["identity_id"], ["identities.id"], name="fk_agent_grants_identity_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("identity_id", "agent_id", name="pk_agent_grants"),
+    )
+    op.create_table(
+        "agent_webhooks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("agent_id", ID, nullable=False),
+        sa.Column("mark", sa.LargeBinary(), nullable=False),
+        sa.Column("sealed_fields", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_agent_webhooks_agent_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_agent_webhooks"),
+        sa.UniqueConstraint("agent_id", "mark", name="uq_agent_webhooks_agent_id_mark"),
+    )
     op.create_table(
         "application_keys",
         sa.Column("id", ID, nullable=False),
@@ -144,6 +213,80 @@ def upgrade() -> None:
     partial_index("ix_calls_to_recover", "calls", ["state", "recover_at"], "recover_at IS NOT NULL")
     partial_index("uq_calls_key", "calls", ["key_hash"], "key_hash IS NOT NULL", unique=True)
     op.create_table(
+        "contacts",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("agent_id", ID, nullable=False),
+        sa.Column("mark", sa.LargeBinary(), nullable=False),
+        sa.Column("sealed_fields", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_contacts_agent_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_contacts"),
+        sa.UniqueConstraint("agent_id", "mark", name="uq_contacts_agent_id_mark"),
+    )
+    op.create_table(
+        "identity_keys",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("identity_id", ID, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=True),
+        sa.Column("revoked_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["identity_id"], ["identities.id"], name="fk_identity_keys_identity_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_identity_keys"),
+        sa.UniqueConstraint("token_hash", name="uq_identity_keys_token_hash"),
+    )
+    op.create_table(
+        "inbound_webhooks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("agent_id", ID, nullable=False),
+        sa.Column("mark", sa.LargeBinary(), nullable=False),
+        sa.Column("sealed_fields", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_inbound_webhooks_agent_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_inbound_webhooks"),
+        sa.UniqueConstraint("agent_id", "mark", name="uq_inbound_webhooks_agent_id_mark"),
+    )
+    op.create_table(
+        "inputs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("organization_id", ID, nullable=False),
+        sa.Column("agent_id", ID, nullable=True),
+        sa.Column("position", sa.BigInteger(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("blocked_reason", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("recover_at", sa.BigInteger(), nullable=True),
+        sa.CheckConstraint(
+            "(state IN ('pending', 'published')) = (recover_at IS NOT NULL)", name="recovery_sees_open_inputs"
+        ),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_inputs_agent_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_inputs"),
+    )
+    partial_index("ix_inputs_open", "inputs", ["agent_id"], "state IN ('pending', 'published')")
+    partial_index("ix_inputs_to_recover", "inputs", ["recover_at"], "recover_at IS NOT NULL")
+    op.create_table(
+        "peer_links",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("agent_a_id", ID, nullable=False),
+        sa.Column("agent_b_id", ID, nullable=False),
+        sa.Column("is_enabled", sa.Boolean(), nullable=False),
+        sa.Column("messages_per_window", sa.Integer(), nullable=False),
+        sa.Column("window_hours", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.CheckConstraint("agent_a_id < agent_b_id", name="a_pair_has_one_order"),
+        sa.ForeignKeyConstraint(["agent_a_id"], ["agents.id"], name="fk_peer_links_agent_a_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["agent_b_id"], ["agents.id"], name="fk_peer_links_agent_b_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_peer_links"),
+        sa.UniqueConstraint("agent_a_id", "agent_b_id", name="uq_peer_links_agent_a_id_agent_b_id"),
+    )
+    op.create_index("ix_peer_links_b", "peer_links", ["agent_b_id"])
+    op.create_table(
         "provider_gates",
         sa.Column("application_id", ID, nullable=False),
         sa.Column("environment", sa.Text(), nullable=False),
@@ -156,6 +299,40 @@ def upgrade() -> None:
             ["application_id"], ["applications.id"], name="fk_provider_gates_application_id", ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("application_id", "environment", "provider", name="pk_provider_gates"),
+    )
+    op.create_table(
+        "tasks",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("organization_id", ID, nullable=False),
+        sa.Column("owner_id", ID, nullable=False),
+        sa.Column("agent_id", ID, nullable=True),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("updated_at", sa.BigInteger(), nullable=False),
+        sa.Column("deleted_at", sa.BigInteger(), nullable=True),
+        sa.Column("sealed_fields", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_tasks_agent_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["organization_id"], ["organizations.id"], name="fk_tasks_organization_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_tasks"),
+    )
+    op.create_index("ix_tasks_agent", "tasks", ["agent_id", "id"])
+    op.create_index("ix_tasks_owner", "tasks", ["owner_id", "id"])
+    op.create_table(
+        "timeline_events",
+        sa.Column("agent_id", ID, nullable=False),
+        sa.Column("position", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("id", ID, nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("sealed_event", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_timeline_events_agent_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("agent_id", "position", name="pk_timeline_events"),
+    )
+    op.create_table(
+        "timelines",
+        sa.Column("agent_id", ID, nullable=False),
+        sa.Column("length", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_id"], ["agents.id"], name="fk_timelines_agent_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("agent_id", name="pk_timelines"),
     )
     op.create_table(
         "vault_entries",
@@ -173,8 +350,8 @@ def upgrade() -> None:
     op.create_table(
         "webhooks",
         sa.Column("id", ID, nullable=False),
-        sa.Column("application_id", ID, nullable=False),
-        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("application_id", ID, nullable=True),
+        sa.Column("environment", sa.Text(), nullable=True),
         sa.Column("events", sa.Text(), nullable=False),
         sa.Column("sealed_destination", sa.LargeBinary(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),

@@ -1,4 +1,4 @@
-"""Tells waiting requests that a call has changed. A wake-up is only a hint to read SQL sooner."""
+"""Tells waiting requests that a call, an agent or a task has changed. A wake-up is only a hint to read SQL sooner."""
 
 import threading
 import time
@@ -9,18 +9,28 @@ from queue import SimpleQueue
 from redis import RedisError
 from redis.client import Pipeline
 
+from ledger.store.queues import after_commit
 from ledger.store.store import Store
 
-CHANNEL = "onceward:calls"
+CHANNEL = "onceward:changed"
 RECONNECT_SECONDS = 0.5
 PING_SECONDS = 15
 
 Bell = SimpleQueue[None]
 
 
-def announce(pipeline: Pipeline, call_ids: Sequence[str]) -> None:
-    if call_ids:
-        pipeline.publish(CHANNEL, " ".join(call_ids))
+def announce(pipeline: Pipeline, ids: Sequence[str]) -> None:
+    if ids:
+        pipeline.publish(CHANNEL, " ".join(ids))
+
+
+def announce_soon(store: Store, subject_id: str) -> None:
+    store.in_background(_announce_all, subject_id)
+
+
+def _announce_all(store: Store, ids: list[str]) -> None:
+    with after_commit(store) as pipeline:
+        announce(pipeline, list(set(ids)))
 
 
 class Wakeups:
@@ -33,19 +43,19 @@ class Wakeups:
         threading.Thread(target=self._listen, name="wakeups", daemon=True).start()
 
     @contextmanager
-    def watch(self, *call_ids: str) -> Iterator[Bell]:
+    def watch(self, *ids: str) -> Iterator[Bell]:
         bell = Bell()
         with self._lock:
-            for call_id in call_ids:
-                self._bells.setdefault(call_id, set()).add(bell)
+            for subject_id in ids:
+                self._bells.setdefault(subject_id, set()).add(bell)
         try:
             yield bell
         finally:
             with self._lock:
-                for call_id in call_ids:
-                    self._bells[call_id].remove(bell)
-                    if not self._bells[call_id]:
-                        del self._bells[call_id]
+                for subject_id in ids:
+                    self._bells[subject_id].remove(bell)
+                    if not self._bells[subject_id]:
+                        del self._bells[subject_id]
 
     def _listen(self) -> None:
         while True:
@@ -64,8 +74,8 @@ class Wakeups:
             except (RedisError, OSError):
                 time.sleep(RECONNECT_SECONDS)
 
-    def _ring(self, call_ids: list[str]) -> None:
+    def _ring(self, ids: list[str]) -> None:
         with self._lock:
-            bells = [bell for call_id in call_ids for bell in self._bells.get(call_id, ())]
+            bells = [bell for subject_id in ids for bell in self._bells.get(subject_id, ())]
         for bell in bells:
             bell.put(None)

@@ -1,0 +1,115 @@
+"""Receives an event at an inbound webhook's secret URL."""
+
+from decimal import Decimal
+from typing import Any
+from wsgiref.types import WSGIEnvironment
+
+from flask import Response, request
+from werkzeug.http import parse_options_header
+
+from blueprints.agents.routing import KEY_PARAMETER, add_route, render
+from blueprints.exchange import current_store, declared_charset, read_body, read_plain_body
+from blueprints.gateway.contents import form_parts
+from blueprints.gateway.headers import read_key
+from ledger.agents.inbound import InboundWrite, open_inbound
+from ledger.retry.writes import perform_write
+from ledger.store.clock import SECOND
+from ledger.store.reading import Reader
+from schemas.documents import decode_text, parse_form, parse_json, pretty_json
+from schemas.errors import ApiError, invalid_field
+from schemas.limits import KEY_BYTES_MAX
+from workers.providers.sources import SOURCES, field_at
+
+
+def receive(webhook_id: str) -> Response:
+    store, environ = current_store(), request.environ
+    query = parse_form(environ["QUERY_STRING"].encode("latin-1"))
+    token = query.pop("t", [""])[-1]
+    if not token:
+        raise ApiError("unauthenticated", "The URL lacks its secret, ?t=.")
+    webhook, _ = open_inbound(Reader(store), webhook_id.lower(), token)
+    settings = webhook.fields
+    source = SOURCES.get(settings.get("source") or "")
+    if source and not source.is_genuine(settings["signing_secret"], _header, read_body(environ), store.now() // SECOND):
+        raise ApiError(
+            "unauthenticated", f"The {settings['source']} signature is missing, wrong or over 5 minutes old."
+        )
+    media_type, kind, payload = _read_payload(environ)
+    event_id = _event_id(settings, payload)
+    # The sender's own id comes first, since a proxy on the way may add a new key to each delivery.
+    key = read_key(environ, in_characters=True) if event_id is None else event_id
+    facts = {"body": [kind, payload] if source is None or source.repeats_exactly else None, "query": query}
+
+    def message() -> dict[str, Any]:
+        event_type = source and source.event_type(_header, payload)
+        meta = {"contentType": media_type, "method": "POST", "path": request.path, "queryParams": _single(query)}
+        meta |= {"payloadKind": kind, "payload": payload}
+        event = {
+            "source": settings.get("source"),
+            "eventId": event_id,
+            "eventType": event_type if isinstance(event_type, str) else None,
+        }
+        return {
+            "bodyText": pretty_json(payload) if kind in ("json", "form") else payload or "",
+            "webhookMeta": meta | event,
+        }
+
+    return render(perform_write(store, InboundWrite(webhook, token, key, facts, message)))
+
+
+def _header(name: str) -> str:
+    return request.headers.get(name, "").strip()
+
+
+def _read_payload(environ: WSGIEnvironment) -> tuple[str, str, Any]:
+    """The media type, the kind of payload and the payload."""
+    media_type, options = parse_options_header(environ.get("CONTENT_TYPE", ""))
+    media_type = media_type.lower()
+    if media_type == "multipart/form-data":
+        return media_type, "form", _multipart_fields(read_body(environ), options.get("boundary", ""))
+    body, charset = read_plain_body(environ), declared_charset(environ)
+    is_form = media_type == "application/x-www-form-urlencoded"
+    # `curl -d` labels JSON as a form.
+    if media_type == "application/json" or media_type.endswith("+json") or (is_form and body.lstrip().startswith(b"{")):
+        return media_type, "json", parse_json(body if body.strip() else b"{}", charset)
+    if is_form and body:
+        return media_type, "form", _single(parse_form(body, charset))
+    text = decode_text(body, charset).strip()
+    return (media_type, "text", text) if text else (media_type, "empty", None)
+
+
+def _multipart_fields(body: bytes, boundary: str) -> dict[str, Any]:
+    parts = form_parts(body, boundary)
+    if any(file_name for found in parts.values() for file_name, _, _ in found):
+        raise ApiError("unsupported_media_type", "Files are not supported here. Send only fields.")
+    return _single({name: [decode_text(data) for _, _, data in found] for name, found in parts.items()})
+
+
+def _single(fields: dict[str, list[str]]) -> dict[str, Any]:
+    return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
+
+
+def _event_id(settings: dict[str, Any], payload: Any) -> str | None:
+    """None if the webhook does not say where to find one."""
+    if where := settings.get("source"):
+        found = SOURCES[where].event_id(_header, payload)
+    elif where := settings.get("event_id_header"):
+        found = _header(where)
+    elif where := settings.get("event_id_field"):
+        found = field_at(payload, where)
+    else:
+        return None
+    event_id = str(found).strip() if type(found) in (str, int, Decimal) else ""
+    if not 0 < len(event_id) <= KEY_BYTES_MAX:
+        cause = f"The event's id is missing, or is not text or a number of at most {KEY_BYTES_MAX} characters."
+        raise invalid_field(where, cause, "invalid_idempotency_key")
+    return event_id
+
+
+add_route(
+    "inbound.receive",
+    receive,
+    security=[],
+    parameters=[{"name": "t", "in": "query", "required": True, "schema": {"type": "string"}}, KEY_PARAMETER],
+    requestBody={"content": {"*/*": {"schema": {}}}},
+)

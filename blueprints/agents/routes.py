@@ -1,0 +1,130 @@
+"""Which ledger function serves each row of the policy table."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from flask import Response
+from marshmallow import Schema
+
+from blueprints.agents.routing import add_write_route, listing, read, read_write, render, write
+from blueprints.exchange import current_store, respond
+from ledger.agents import agents, contacts, inbound, messages, operations, peers, tasks, timeline, webhooks
+from ledger.agents.authority import BROWSER, Asked
+from ledger.agents.pages import Page
+from ledger.agents.requests import Handler
+from ledger.retry.work import Done
+from ledger.retry.writes import perform_write
+from ledger.store.reading import Reader
+from schemas import agents as shapes
+from schemas.documents import load_json
+from schemas.errors import invalid_field
+from schemas.messages import json_reply
+
+_TASK = shapes.TaskSchema()
+
+
+def _ping(reader: Reader, asked: Asked) -> Done:
+    return Done(200, {"pong": True, "user": asked.who.name})
+
+
+def _items(
+    name: str,
+    lister: Callable[[Reader, Asked], Page],
+    show: Callable[[Reader, Asked], Done],
+    change: Handler,
+    remove: Handler,
+    schema: type[Schema],
+) -> None:
+    """The routes around a resource's creation. Under PUT as under PATCH, fields that are left out keep their values."""
+    listing(f"{name}.list", lister)
+    read(f"{name}.read", show)
+    for verb in ("replace", "change"):
+        write(f"{name}.{verb}", change, schema(partial=True))
+    write(f"{name}.delete", remove)
+
+
+def _create_task(name: str, **ids: str) -> Response:
+    fields: dict[str, Any] = {}
+
+    def load(body: dict[str, Any]) -> dict[str, Any]:
+        if asking.key is not None and "wait" in body:
+            cause = "Cannot be combined with an idempotency key. Create the task, then read its result."
+            raise invalid_field("wait", cause, "unsupported_idempotent_wait")
+        fields.update(_TASK.load(body))
+        return fields
+
+    store = current_store()
+    asking = read_write(store, name, ids, tasks.create_task, load)
+    written = perform_write(store, asking)
+    if not fields.get("wait"):
+        return render(written)
+    task = tasks.await_task(Reader(store), load_json(written.reply.body), fields["wait"])
+    return respond(json_reply(201, task, written.reply.headers))
+
+
+read("ping", _ping)
+read("operations.read", operations.show_operation)
+
+write("agents.create", agents.create_agent, shapes.AgentSchema())
+_items("agents", agents.list_agents, agents.show_agent, agents.change_agent, agents.delete_agent, shapes.AgentSchema)
+write("agents.activate", partial(agents.set_active, is_active=True))
+write("agents.deactivate", partial(agents.set_active, is_active=False))
+write("agents.stop", agents.stop_agent)
+write("agents.restore", agents.restore_agent)
+read("agents.status", agents.show_processing)
+
+write("browsers.create", partial(agents.create_agent, kind=BROWSER), shapes.BrowserAgentSchema())
+_list_browsers = partial(agents.list_agents, kind=BROWSER)
+_items(
+    "browsers", _list_browsers, agents.show_agent, agents.change_agent, agents.delete_agent, shapes.BrowserAgentSchema
+)
+for _root in ("tasks", "browser_tasks"):
+    add_write_route(f"{_root}.create", partial(_create_task, f"{_root}.create"), _TASK)
+    _items(_root, tasks.list_tasks, tasks.show_task, tasks.change_task, tasks.delete_task, shapes.TaskChangeSchema)
+    read(f"{_root}.result", tasks.show_result)
+    write(f"{_root}.cancel", tasks.cancel_task)
+
+write("messages.create", messages.post_message, shapes.MessageSchema(), messages.check_message_replay)
+read("timeline.read", timeline.read_timeline, shapes.TimelineQuerySchema())
+
+write("contacts.create", contacts.add_contact, shapes.ContactSchema())
+_items(
+    "contacts",
+    contacts.list_contacts,
+    contacts.show_contact,
+    contacts.change_contact,
+    contacts.remove_contact,
+    shapes.ContactSchema,
+)
+
+write("peer_links.create", peers.link_agents, shapes.LinkSchema())
+_items("peer_links", peers.list_links, peers.show_link, peers.change_link, peers.unlink_agents, shapes.LinkChangeSchema)
+
+write("webhooks.create", webhooks.add_webhook, shapes.WebhookSchema())
+_items(
+    "webhooks",
+    webhooks.list_webhooks,
+    webhooks.show_webhook,
+    webhooks.change_webhook,
+    webhooks.remove_webhook,
+    shapes.WebhookSchema,
+)
+write("webhooks.rotate", webhooks.rotate_webhook, None, partial(webhooks.check_rotation_is_current, webhooks.WEBHOOKS))
+write("webhooks.test", webhooks.try_webhook)
+
+write("inbound_webhooks.create", inbound.add_inbound, shapes.InboundWebhookSchema())
+_items(
+    "inbound_webhooks",
+    inbound.list_inbound,
+    inbound.show_inbound,
+    inbound.change_inbound,
+    inbound.remove_inbound,
+    shapes.InboundWebhookSchema,
+)
+write(
+    "inbound_webhooks.rotate",
+    inbound.rotate_inbound,
+    None,
+    partial(webhooks.check_rotation_is_current, inbound.INBOUND_WEBHOOKS),
+)

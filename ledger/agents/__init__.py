@@ -1,0 +1,1 @@
+"""Agents, and the inputs that they accept once and hand to a consumer."""

@@ -1,0 +1,66 @@
+"""What an operator does to an organization's agents."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import delete, or_, select, update
+
+from ledger.access.audit import Actor, audit
+from ledger.access.tables import agent_grants, identities, organizations
+from ledger.agents.agents import check_name_is_free
+from ledger.agents.authority import AGENT, SELECT_AGENTS, Agent
+from ledger.agents.inputs import queue_name
+from ledger.agents.tables import agents, peer_links
+from ledger.retry.work import Work
+from ledger.store.reading import Reader
+from ledger.store.store import Store
+from schemas.errors import ApiError
+from schemas.names import is_id
+
+
+def list_all_agents(store: Store, actor: Actor) -> list[dict[str, Any]]:
+    reader = Reader(store)
+    [(organization,)] = reader.rows(select(organizations.c.name).where(organizations.c.id == actor.organization_id))
+    members = select(identities.c.id, identities.c.name).where(identities.c.organization_id == actor.organization_id)
+    owners = {row.id: row.name for row in reader.rows(members)}
+    live = SELECT_AGENTS.where(agents.c.organization_id == actor.organization_id, agents.c.deleted_at.is_(None))
+    return [
+        {"agent_id": agent.id, "name": agent.profile(reader)["name"], "kind": agent.kind}
+        | {"owner": owners.get(agent.owner_id, "organization"), "active": agent.is_active}
+        | {"queue": queue_name(organization, agent.placement)}
+        for agent in (Agent(*row) for row in reader.rows(live.order_by(agents.c.id)))
+    ]
+
+
+def own_agents(reader: Reader, actor: Actor, agent_ids: Iterable[str]) -> list[Agent]:
+    own = SELECT_AGENTS.where(agents.c.organization_id == actor.organization_id, agents.c.kind == AGENT)
+    found = []
+    for agent_id in agent_ids:
+        if not (is_id(agent_id) and (rows := reader.rows(own.where(agents.c.id == agent_id)))):
+            raise ApiError("not_found", f"This organization has no agent {agent_id}.")
+        found.append(Agent(*rows[0]))
+    return found
+
+
+def transfer_agent(store: Store, actor: Actor, agent_id: str, owner_id: str) -> None:
+    """What the old owner allowed ends with their ownership: services' grants, and links to their other agents."""
+    with store.database.transaction() as connection:
+        work, named = Work(store, connection), agents.c.id == agent_id
+        work.rows(
+            select(organizations.c.id)
+            .where(organizations.c.id == actor.organization_id)
+            .with_for_update(key_share=True)
+        )
+        [agent] = own_agents(work, actor, [agent_id])
+        if agent.owner_id == owner_id:
+            return
+        check_name_is_free(work, replace(agent, owner_id=owner_id))
+        connection.execute(
+            update(agents).where(named).values(owner_id=owner_id, revision=agents.c.revision + 1, updated_at=work.now)
+        )
+        connection.execute(delete(agent_grants).where(agent_grants.c.agent_id == agent_id))
+        connection.execute(
+            delete(peer_links).where(or_(peer_links.c.agent_a_id == agent_id, peer_links.c.agent_b_id == agent_id))
+        )
+        audit(store, connection, actor, "agent.transferred", agent_id=agent_id, owner_id=owner_id)
