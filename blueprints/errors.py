@@ -22,6 +22,8 @@ def render_error(error: Exception) -> Response:
         headers["www-authenticate"] = "Bearer"
     if isinstance(error, MethodNotAllowed):
         headers["allow"] = ", ".join(sorted(error.valid_methods or ()))
+    elif refusal.status == 405:
+        headers["allow"] = "POST"
     return respond(error_reply(refusal), headers)
 
 

@@ -35,7 +35,9 @@ def current_store() -> Store:
 
 
 def respond(reply: Reply, headers: dict[str, str] | None = None) -> Response:
-    return _Response(reply.body, reply.status, reply.headers | (headers or {}) | {"cache-control": "no-store"})
+    # A reply to HEAD has a length and no body.
+    body = None if "content-length" in reply.headers else reply.body
+    return _Response(body, reply.status, reply.headers | (headers or {}) | {"cache-control": "no-store"})
 
 
 def respond_json(document: Any, headers: dict[str, str] | None = None) -> Response:

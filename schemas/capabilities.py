@@ -51,8 +51,15 @@ def require_route(grants: str, subject: str, method: str, path: str) -> None:
 
 def _matches(pattern: str, path: str) -> bool:
     """`*` is one segment, and a final `**` is any number."""
-    # Decoded first, so that an escaped slash cannot pass two segments off as one.
-    wanted, given = (unquote(each).removesuffix("/").split("/") for each in (pattern, path))
+    # Some servers split a path before they decode it and some after, so an escaped slash must match both ways.
+    return all(_segments_match(_segments(pattern), given) for given in (_segments(path), _segments(unquote(path))))
+
+
+def _segments(path: str) -> list[str]:
+    return [unquote(segment) for segment in path.removesuffix("/").split("/")]
+
+
+def _segments_match(wanted: list[str], given: list[str]) -> bool:
     if wanted[-1] == "**":
         wanted, given = wanted[:-1], given[: len(wanted) - 1]
     return len(wanted) == len(given) and all(

@@ -9,6 +9,19 @@ from schemas.names import NAME
 from schemas.times import parse_time
 
 RULINGS_PER_REQUEST_MAX = 500
+PROVIDERS = (
+    "ses",
+    "postmark",
+    "resend",
+    "twilio",
+    "telnyx",
+    "aws",
+    "stripe",
+    "square",
+    "paypal",
+    "cloudflare",
+    "relay:aws",
+)
 VERDICTS = ("sent", "not-sent")
 
 
@@ -24,7 +37,12 @@ def _text(longest: int, **options: Any) -> fields.String:
 
 
 class FilterSchema(Schema):
-    provider = fields.String(validate=validate.Regexp(rf"([a-z]+:)?{NAME}\Z", error="Not a provider or guard:NAME."))
+    provider = fields.String(
+        validate=validate.Regexp(
+            rf"({'|'.join(PROVIDERS)}|(guard|secret|db):{NAME})\Z",
+            error=f"Must be {', '.join(PROVIDERS)} or guard:NAME.",
+        )
+    )
     state = fields.String(validate=validate.OneOf(STATES))
     since = _Time(metadata={"description": "Accepted at or after this time."})
     until = _Time()

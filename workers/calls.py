@@ -6,7 +6,7 @@ from ledger.calls.attempts import Attempt, record_outcome, start_attempt
 from ledger.calls.lookup import payload_size
 from ledger.calls.results import Outcome, Result, open_payload
 from ledger.calls.states import State
-from ledger.retry.policies import EMAIL, GUARD, GUARD_READ, RELAY, SMS
+from ledger.retry.policies import EMAIL, GUARD, GUARD_READ, RELAY, RELAY_READ, SMS
 from ledger.store.logs import describe, log
 from ledger.store.store import Store
 from schemas.messages import body_not_retained
@@ -22,6 +22,7 @@ _ERRANDS = {
     EMAIL.name: send_errand,
     SMS.name: send_errand,
     RELAY.name: relay_errand,
+    RELAY_READ.name: relay_errand,
     GUARD.name: upstream_errand,
     GUARD_READ.name: upstream_errand,
 }

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ledger.calls.call import Call
+from ledger.calls.call import Call, account_address
 from ledger.calls.results import Outcome, Result
 from ledger.calls.states import State
 from schemas.accounts import Account
@@ -30,7 +30,7 @@ def unpack_forward(payload: bytes) -> Forward:
 
 
 def relay_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> Errand:
-    relay, forward = RELAYS[call.provider], unpack_forward(payload)
+    relay, forward = RELAYS[account_address(call, call.provider).name], unpack_forward(payload)
     request = relay.build(forward, account, call.environment, ask)
     secrets = [*account.secrets, request.headers.get("authorization", "").removeprefix("Bearer ")]
 
@@ -49,8 +49,10 @@ def upstream_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> E
     upstream = account.credentials
     request = unpack_forward(payload).to(str(account.base_url), upstream["headers"])
 
+    describes_body = {"content-length"} if request.method == "HEAD" else set()
+
     def conclude(reply: Reply) -> Outcome:
-        result = Result(keep_headers(reply, REPLY_HEADERS | passed_headers(upstream)))
+        result = Result(keep_headers(reply, REPLY_HEADERS | passed_headers(upstream) | describes_body))
         outcome = _by_status(reply.status, result)
         if not call.rules.replays:
             return outcome
@@ -58,7 +60,7 @@ def upstream_errand(call: Call, payload: bytes, account: Account, ask: Ask) -> E
             return Outcome(State.UNSENT, outcome.reason, result)
         return Outcome(State.UNKNOWN, outcome.reason) if outcome.state is State.UNKNOWN else outcome
 
-    return Errand(request, stored_secrets(upstream), conclude, trusts_status=True)
+    return Errand(request, stored_secrets(upstream, str(account.base_url)), conclude, trusts_status=True)
 
 
 def _by_status(status: int, result: Result) -> Outcome:

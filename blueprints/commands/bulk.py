@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from blueprints.commands.management import as_text, note
+from blueprints.commands.management import as_text, fail_after_report, note
 from ledger.access.audit import Actor
 from ledger.calls.call import Call
 from ledger.calls.resending import resend, resendable
@@ -26,6 +26,12 @@ BATCHES_PER_SECOND = 5
 SLOT_WAIT_SECONDS = 0.2
 PROGRESS_SECONDS = 1
 
+_ADVICE = {
+    "provider_paused": "the provider is paused. Run `onceward providers resume`, then this again.",
+    "application_halted": "the application is held. Run `onceward apps release`, then this again.",
+    "attempt_still_owned": "their worker has reported nothing. Once it is certainly dead, add --worker-is-dead.",
+}
+
 
 class _Progress:
     def __init__(self, verb: str, groups: list[dict[str, Any]]) -> None:
@@ -37,9 +43,18 @@ class _Progress:
 
     def confirm(self, question: str, *, yes: bool, dry_run: bool) -> bool:
         if self.total:
-            note(as_text(self._groups))
+            note(
+                as_text(
+                    [
+                        {name: value for name, value in group.items() if name != "worker_silent"}
+                        for group in self._groups
+                    ]
+                )
+            )
             if not (yes or dry_run):
                 click.confirm(question.format(count=f"{self.total:,}"), abort=True, err=True)
+            if dry_run:
+                note("This is a dry run, so nothing has changed.")
         return bool(self.total) and not dry_run
 
     def count(self, answers: list[Any]) -> None:
@@ -51,6 +66,10 @@ class _Progress:
             note(f"{self.done:,} of {self.total:,} {self._verb}")
 
     def summary(self) -> dict[str, Any]:
+        for code, count in self._skipped.items():
+            note(f"{count:,} skipped: {_ADVICE.get(code, 'they changed after they were counted.')}")
+            if code in _ADVICE:
+                fail_after_report()
         return {"matched": self.total, self._verb: self.done, "skipped": dict(self._skipped)}
 
 
@@ -60,8 +79,9 @@ def resolve_all(store: Store, selection: Selection, ruling: Ruling, *, yes: bool
     selection = replace(selection, unknown_before=examined_at)
     groups = count_calls(store, selection)
     progress = _Progress("resolved", groups)
-    if ruling.verdict == "not-sent" and not ruling.worker_is_dead and any(group["worker_silent"] for group in groups):
-        note("Those whose worker has reported nothing will be skipped, unless you add --worker-is-dead.")
+    if ruling.verdict == "not-sent" and (silent := sum(group["worker_silent"] for group in groups)):
+        fate = "You say that it is dead." if ruling.worker_is_dead else "They will be skipped without --worker-is-dead."
+        note(f"For {silent:,} of these, the worker has reported nothing and could still send. {fate}")
     if progress.confirm(f"Resolve {{count}} operations as {ruling.verdict}?", yes=yes, dry_run=dry_run):
         note(f"If this is interrupted, run it again with --unknown-before {iso(examined_at)}")
         for page in pages_of_calls(store, selection):

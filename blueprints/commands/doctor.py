@@ -1,13 +1,12 @@
 """`onceward doctor`"""
 
-import sys
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import click
 
-from blueprints.commands.management import management
+from blueprints.commands.management import fail_after_report, management
+from blueprints.commands.notices import note_pauses
 from ledger.access.applications import list_applications
 from ledger.access.audit import Actor
 from ledger.access.vault import find_account
@@ -38,8 +37,8 @@ def doctor(store: Store, actor: Actor, app: str | None, offline: bool) -> Any:
         details += [names | finding._asdict() for finding in findings if finding.status is not Status.OK]
     missing = sum(detail["status"] is Status.MISSING for detail in details)
     if missing:
-        # On closing, because the report is printed after this function returns.
-        click.get_current_context().call_on_close(partial(sys.exit, 1))
+        fail_after_report()
+    note_pauses(store, actor)
     return {"missing": missing, "providers": providers, "findings": details}
 
 

@@ -21,6 +21,18 @@ from schemas.names import ENVIRONMENTS
 Command = Callable[..., Any]
 
 environment_option = click.option("--env", "environment", required=True, type=click.Choice(ENVIRONMENTS))
+rate_option = click.option(
+    "--rate",
+    type=click.FloatRange(0.01, 5000),
+    default=2,
+    show_default=True,
+    help="Calls a second; stay under the provider's limit.",
+)
+
+
+def fail_after_report() -> None:
+    """Exit with status 1, once what the command returns has been printed."""
+    click.get_current_context().call_on_close(functools.partial(sys.exit, 1))
 
 
 def management(*, creates_organization: bool = False) -> Callable[[Command], Command]:

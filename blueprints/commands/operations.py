@@ -8,7 +8,8 @@ import click
 
 from blueprints.commands.bulk import resend_all, resolve_all
 from blueprints.commands.filters import filter_options, given, select_calls
-from blueprints.commands.management import management, note
+from blueprints.commands.management import management, note, rate_option
+from blueprints.commands.notices import note_contradictions, note_pauses
 from ledger.access.audit import Actor, audit
 from ledger.calls.call import Call
 from ledger.calls.lookup import describe_call, read_payload, summarize_call
@@ -53,8 +54,9 @@ def operations() -> None:
 def list_all(store: Store, actor: Actor, limit: int, count: bool, **filters: Any) -> Any:
     """List operations, newest first."""
     selection = select_calls(store, actor, filters)
-    if not selection.contradicted and newest_calls(store, Selection(selection.scope, contradicted=True), 1):
-        note("WARNING: evidence has contradicted an operator. See `onceward operations list --contradicted`.")
+    note_pauses(store, actor)
+    if not selection.contradicted:
+        note_contradictions(store, selection.scope)
     if count:
         return count_calls(store, selection)
     names, found = application_names(store, selection.scope), newest_calls(store, selection, limit + 1)
@@ -103,8 +105,10 @@ def resolve_command(
             raise click.UsageError("Give an operation id with --attempt, or at least one filter.")
         selection = _in_state(select_calls(store, actor, options), State.UNKNOWN)
         return resolve_all(store, selection, Ruling(actor, **RulingSchema().load(ruling)), yes=yes, dry_run=dry_run)
-    if attempt is None or dry_run or given(options).keys() - {"message_id"}:
-        raise click.UsageError("An operation id goes with --attempt, and with no filter or --dry-run.")
+    if attempt is None:
+        raise click.UsageError("--attempt is missing: give the `attempts` that `onceward operations show` printed.")
+    if dry_run or given(options).keys() - {"message_id"}:
+        raise click.UsageError("An operation id goes with no filter and no --dry-run.")
     scope, loaded = Scope(actor.organization_id), OneRulingSchema().load(ruling | given(options) | {"attempt": attempt})
     attempts = {one_call(store, scope, operation_id).id: loaded.pop("attempt")}
     [answer] = resolve(store, scope, attempts, Ruling(actor, **loaded), partial(proven_send, store)).values()
@@ -116,7 +120,7 @@ def resolve_command(
 @operations.command()
 @click.argument("operation_id", required=False)
 @filter_options
-@click.option("--rate", type=click.FloatRange(0.01, 5000), default=2, show_default=True, help="Calls a second.")
+@rate_option
 @yes_option
 @dry_run_option
 @management()
@@ -131,7 +135,10 @@ def resend(
         raise click.UsageError("Give an operation id, or at least one filter.")
     selection = _in_state(select_calls(store, actor, filters), State.UNSENT)
     if operation_id is not None:
-        selection = replace(selection, operation_id=one_call(store, selection.scope, operation_id).id)
+        call = one_call(store, selection.scope, operation_id)
+        if call.state != State.UNSENT:
+            raise click.ClickException(f"The operation is {call.state}. Only an unsent one can be resent.")
+        selection = replace(selection, operation_id=call.id)
     return resend_all(store, actor, selection, rate, yes=yes or operation_id is not None, dry_run=dry_run)
 
 

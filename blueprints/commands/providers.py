@@ -6,12 +6,20 @@ from typing import Any
 import click
 from marshmallow import Schema
 
-from blueprints.commands.management import environment_option, management, note, read_secret, read_secret_object
+from blueprints.commands.management import (
+    environment_option,
+    management,
+    note,
+    rate_option,
+    read_secret,
+    read_secret_object,
+)
 from ledger.access.applications import find_application
 from ledger.access.audit import Actor
 from ledger.access.vault import delete_entry, list_entries, put_entry, read_entry
+from ledger.calls.call import relay_provider
 from ledger.calls.gates import paused_lanes
-from ledger.calls.pauses import set_paused
+from ledger.calls.pauses import pause_provider, resume_provider
 from ledger.store.store import Store
 from schemas.accounts import check_base_url
 from schemas.names import ENVIRONMENTS, PRODUCTION
@@ -54,7 +62,11 @@ def list_all(store: Store, actor: Actor, app: str) -> Any:
     paused = paused_lanes(store, find_application(store, actor, app))
     return [
         _describe(address.name, address.environment, read_entry(store, address))
-        | {"paused_by": paused.get((address.environment, address.name)), "updated_at": updated_at}
+        | {
+            "paused_by": paused.get((address.environment, address.name))
+            or paused.get((address.environment, relay_provider(address.name))),
+            "updated_at": updated_at,
+        }
         for address, updated_at in list_entries(store, actor, app, "provider")
     ]
 
@@ -81,8 +93,8 @@ _lane_environment = click.option(
 @_lane_environment
 @management()
 def pause(store: Store, actor: Actor, app: str, provider: str, environment: str) -> Any:
-    """Hold the calls not yet started, and answer new ones 503. PROVIDER may be guard:NAME."""
-    set_paused(store, actor, app, environment, provider, paused=True)
+    """Hold the calls not yet started, and answer new ones 503. PROVIDER may be guard:NAME or relay:aws."""
+    pause_provider(store, actor, app, environment, provider)
     return {"paused": provider, "environment": environment}
 
 
@@ -90,11 +102,17 @@ def pause(store: Store, actor: Actor, app: str, provider: str, environment: str)
 @click.argument("app")
 @click.argument("provider")
 @_lane_environment
+@rate_option
 @management()
-def resume(store: Store, actor: Actor, app: str, provider: str, environment: str) -> Any:
-    """End a pause, whether an operator or a run of unknowns began it."""
-    set_paused(store, actor, app, environment, provider, paused=False)
-    return {"resumed": provider, "environment": environment}
+def resume(store: Store, actor: Actor, app: str, provider: str, environment: str, rate: float) -> Any:
+    """End a pause, whoever began it, and let the held calls go at a rate. Run it again to change the rate."""
+    released = resume_provider(store, actor, app, environment, provider, rate)
+    return {
+        "resumed": provider,
+        "environment": environment,
+        "held_calls": released,
+        "seconds_to_send": round(released / rate),
+    }
 
 
 def _read_credentials(schema: Schema) -> Any:

@@ -8,7 +8,7 @@ from werkzeug.http import parse_options_header
 from werkzeug.sansio.multipart import Data, Epilogue, Field, File, MultipartDecoder, NeedData
 
 from schemas.documents import parse_form, parse_json
-from schemas.errors import ApiError
+from schemas.errors import ApiError, invalid_field
 from schemas.limits import BODY_BYTES_MAX, FORM_FIELDS_MAX
 from schemas.messages import Forward
 
@@ -48,13 +48,13 @@ def _value(body: bytes, media_type: str, options: dict[str, str], boundary: str)
     if media_type == "multipart/form-data":
         return form_parts(body, boundary)
     if media_type.startswith("multipart/") and boundary:
-        return body.split(b"--" + boundary.encode(_BYTES))
+        return body.split(b"--" + _boundary_bytes(boundary))
     return body
 
 
 def form_parts(body: bytes, boundary: str) -> dict[str, list[Any]]:
     """By name: each part's file name, type and bytes."""
-    decoder = MultipartDecoder(boundary.encode(_BYTES), max_parts=FORM_FIELDS_MAX)
+    decoder = MultipartDecoder(_boundary_bytes(boundary), max_parts=FORM_FIELDS_MAX)
     decoder.receive_data(body)
     decoder.receive_data(None)
     parts: dict[str, list[Any]] = {}
@@ -72,6 +72,12 @@ def form_parts(body: bytes, boundary: str) -> dict[str, list[Any]]:
     except ValueError:
         raise ApiError("invalid_request", "The multipart body is cut short, or does not match its boundary.") from None
     return {name: [[*described, b"".join(data)] for *described, data in found] for name, found in parts.items()}
+
+
+def _boundary_bytes(boundary: str) -> bytes:
+    if not (boundary and boundary.isascii()):
+        raise invalid_field("Content-Type", "A multipart body needs a boundary, in ASCII.")
+    return boundary.encode()
 
 
 def _expand(body: bytes) -> bytes:

@@ -16,11 +16,11 @@ from blueprints.gateway.targets import read_forward
 from blueprints.reference import json_content, route
 from ledger.access.callers import Caller
 from ledger.access.vault import read_account
-from ledger.calls.call import account_address, upstream_provider
+from ledger.calls.call import account_address, relay_provider, upstream_provider
 from ledger.calls.holds import HALTED
 from ledger.calls.states import IN_FLIGHT, State
 from ledger.calls.submission import CallRequest, Draft, submit
-from ledger.retry.policies import GUARD, GUARD_READ, RELAY
+from ledger.retry.policies import GUARD, GUARD_READ, RELAY, RELAY_READ
 from ledger.store.store import Store
 from schemas.capabilities import require_route
 from schemas.errors import ApiError
@@ -62,8 +62,8 @@ def relay(provider: str, path: str) -> Response:
         store,
         CallRequest(
             caller,
-            RELAY,
-            provider,
+            RELAY_READ if forward.method in READS else RELAY,
+            relay_provider(provider),
             key=None,
             facts={},
             draft=draft,
@@ -115,7 +115,7 @@ def _place(store: Store, call_request: CallRequest) -> Response:
     if call.sealed_result is not None and call.reason != HALTED:
         # Tells the upstream's own answer from an error of the gateway's.
         headers["onceward-state"] = call.state
-    if call.state in (State.UNKNOWN, *IN_FLIGHT) and call_request.key is None and call_request.policy is not GUARD_READ:
+    if call.state in (State.UNKNOWN, *IN_FLIGHT) and call_request.key is None and call_request.policy.has_effects:
         headers = {name: value for name, value in _DO_NOT_RETRY.items() if name not in reply.headers} | headers
     return respond(reply, headers)
 

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,10 +12,9 @@ from ledger.access.tables import applications
 from ledger.access.vault import read_account
 from ledger.calls.call import Call, account_address
 from ledger.calls.changes import Changes, changing
-from ledger.calls.evidence import accept_proof, flag_contradiction
+from ledger.calls.evidence import BY_OPERATOR, accept_proof, flag_contradiction
 from ledger.calls.holds import stop_call
 from ledger.calls.recovery import NOT_STARTED_IN_TIME
-from ledger.calls.resolution import BY_OPERATOR
 from ledger.calls.results import Outcome
 from ledger.calls.states import State
 from ledger.calls.tables import call_payloads, calls
@@ -28,6 +28,8 @@ from schemas.accounts import Account
 
 RECORD_RETRY_SECONDS = 1
 BACK_OFF_MS_MAX = 10 * MINUTE
+# A guarded upstream has refused our credential, which waiting does not mend.
+_NEEDS_AN_OPERATOR = ("http_401", "http_403")
 
 _IDS = bindparam("ids", expanding=True, type_=calls.c.id.type)
 _SHARE_APPLICATIONS = (
@@ -100,6 +102,7 @@ def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
             )
             for ticket, call in started.items()
         }
+    _keep_times(store, found.values(), changes.now)
     return [attempts.get(ticket) for ticket in tickets]
 
 
@@ -124,9 +127,7 @@ def _record_all(store: Store, reports: list[tuple[Ticket, Outcome]]) -> list[Non
         for ticket, outcome in reports:
             if call := found.get(ticket.call_id):
                 _record(changes, call, ticket, outcome)
-    for call in found.values():
-        if call.state == State.ADMITTED and call.start_after is not None:
-            enqueue_at(store, PERFORM_CALL, call.id, call.start_after)
+    _keep_times(store, found.values(), changes.now)
     return [None] * len(reports)
 
 
@@ -143,7 +144,7 @@ def _record(changes: Changes, call: Call, ticket: Ticket, outcome: Outcome) -> N
         return
     elif call.state in (State.STARTED, State.UNKNOWN):
         changes.move(call, outcome)
-        if outcome.state is State.UNSENT and outcome.result is None and call.is_async:
+        if outcome.state is State.UNSENT and call.is_async and outcome.reason not in _NEEDS_AN_OPERATOR:
             _try_again_later(changes, call)
     elif outcome.state is not State.UNKNOWN and call.reason == BY_OPERATOR:
         flag_contradiction(changes, call, "not_sent_after_all")
@@ -160,3 +161,9 @@ def _try_again_later(changes: Changes, call: Call) -> None:
     if call.start_by is None or start_after < call.start_by:
         changes.move(call, Outcome(State.ADMITTED, "backing_off"))
         call.start_after = call.recover_at = start_after
+
+
+def _keep_times(store: Store, touched: Iterable[Call], now: int) -> None:
+    for call in touched:
+        if call.state == State.ADMITTED and call.start_after is not None and call.start_after > now:
+            enqueue_at(store, PERFORM_CALL, call.id, call.start_after)

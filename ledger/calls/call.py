@@ -13,6 +13,8 @@ from ledger.retry.policies import POLICIES, Policy
 from ledger.store.clock import SECOND, new_id
 
 _UPSTREAM = "guard:"
+# It shares credentials with AWS SMS, and must share neither its slots nor its pauses.
+AWS_RELAY = "relay:aws"
 
 
 class Call(msgspec.Struct):
@@ -94,6 +96,12 @@ def upstream_provider(name: str) -> str:
     return _UPSTREAM + name
 
 
+def relay_provider(name: str) -> str:
+    return AWS_RELAY if name == "aws" else name
+
+
 def account_address(owner: Owner, provider: str) -> Address:
-    name = provider.removeprefix(_UPSTREAM)
-    return Address(owner.application_id, owner.environment, "provider" if name == provider else "upstream", name)
+    name = "aws" if provider == AWS_RELAY else provider.removeprefix(_UPSTREAM)
+    return Address(
+        owner.application_id, owner.environment, "upstream" if provider.startswith(_UPSTREAM) else "provider", name
+    )

@@ -92,7 +92,7 @@ class Changes:
             if call.rules.replays and call.provider in SEARCH_FOR_MS:
                 call.recover_at = self.now + self.store.settings.recovery_interval_seconds * SECOND
         if call.key_hash is not None and (state in SETTLED or (state is State.UNKNOWN and not call.rules.replays)):
-            call.expires_at = self.now + _retention_ms(call)
+            call.expires_at = self.now + _retention_ms(call, outcome)
             call.sealed_result = seal_result(self.store.sealer, call, outcome.result) if outcome.result else None
         self._moved[call.id] = call
         self.note(call, state, outcome.reason, detail)
@@ -155,6 +155,7 @@ class Changes:
                 self.connection.execute(statement, rows)
         write_audit(self.connection, self._audit_entries)
         self.gates.save()
+        self._to_enqueue |= dict.fromkeys(self.gates.due_soon)
         for call in self._ended():
             if call.rules.has_effects:
                 self.emit(call, ON_UNKNOWN if call.state == State.UNKNOWN else ON_SETTLED)
@@ -183,8 +184,12 @@ def changing(store: Store) -> Iterator[Changes]:
     changes._publish()
 
 
-def _retention_ms(call: Call) -> int:
+def _retention_ms(call: Call, outcome: Outcome) -> int:
     usual = call.retention_ms
     if call.state != State.SUCCEEDED:
         usual = min(usual, call.rules.failure_retention_ms)
-    return max(usual, DOUBTED_RETENTION_MS) if call.doubted_at is not None and call.rules.replays else usual
+    # Nobody has seen these results: one came out of doubt, and the other turned away a call that was answered 202.
+    is_unseen = call.doubted_at is not None or (
+        call.is_async and call.state == State.UNSENT and outcome.result is not None
+    )
+    return max(usual, DOUBTED_RETENTION_MS) if is_unseen and call.rules.replays else usual

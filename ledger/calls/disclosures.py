@@ -82,6 +82,9 @@ def _disclose_one(
         return value
     except ApiError as refusal:
         outcome = Outcome(State.FAILED, refusal.code)
+        if refusal.code == "forbidden":
+            # No operator chose this name, so it could be anything. Only the sealed audit entry keeps it.
+            call.provider = shelf
         raise
     finally:
         changes.add(call)

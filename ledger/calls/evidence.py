@@ -23,6 +23,7 @@ from schemas.names import is_id
 # What a call that is known to have succeeded replays as, given its payload and the provider's message id.
 Success = Callable[[Call, bytes | None, str | None], Outcome]
 
+BY_OPERATOR = "operator"
 # A provider that repeats itself under new event ids must not grow one history for ever.
 HISTORY_LINES_MAX = 200
 
@@ -56,10 +57,11 @@ def accept_proof(changes: Changes, call: Call, proof: Outcome) -> None:
     elif proof.message_id is not None:
         if call.message_mark is None:
             changes.set_message_id(call, proof.message_id)
-        elif call.overruled_attempt is not None and call.message_mark != message_mark(
-            changes.store.sealer, proof.message_id
-        ):
-            flag_contradiction(changes, call, "sent_twice")
+        elif call.message_mark != message_mark(changes.store.sealer, proof.message_id):
+            if call.reason == BY_OPERATOR:
+                flag_contradiction(changes, call, "another_message_id")
+            elif call.overruled_attempt is not None:
+                flag_contradiction(changes, call, "sent_twice")
 
 
 def flag_contradiction(changes: Changes, call: Call, finding: str) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, select, text, update
 
 from ledger.calls.call import Call
 from ledger.calls.states import State
-from ledger.calls.tables import provider_gates
+from ledger.calls.tables import IS_IN_FLIGHT, calls, provider_gates
 from ledger.store.clock import SECOND
 from ledger.store.database import AnyRow
 from ledger.store.logs import log
@@ -15,6 +15,8 @@ from ledger.store.store import Store
 from schemas.errors import ApiError
 
 UNKNOWNS_IN_A_ROW_MAX = 5
+# The lowest default rate limit among the providers.
+RELEASES_PER_SECOND = 2
 BY_OPERATOR, BY_UNKNOWNS = "operator", "unknowns"
 
 
@@ -46,6 +48,15 @@ _LOCK = text(
     " RETURNING paused_by, unknowns_in_a_row"
 )
 _UPDATE, _DELETE = update(provider_gates).where(*_IN_LANE), delete(provider_gates).where(*_IN_LANE)
+_HELD = (
+    select(calls.c.id)
+    .where(*(calls.c[name] == bindparam(f"lane_{name}") for name in Lane._fields), text(IS_IN_FLIGHT))
+    .where(calls.c.state == State.ADMITTED.value, calls.c.is_async)
+    .order_by(calls.c.start_by.nulls_last(), calls.c.id)
+    # Calls are locked before gates, so these must not be waited for.
+    .with_for_update(skip_locked=True)
+)
+_SCHEDULE = update(calls).where(calls.c.id == bindparam("held"))
 
 
 class Gates:
@@ -53,6 +64,8 @@ class Gates:
 
     def __init__(self, store: Store, connection: Connection) -> None:
         self._store, self._connection = store, connection
+        # Released calls, to be enqueued after the commit.
+        self.due_soon: list[str] = []
         self._observed: dict[Lane, list[State]] = {}
 
     def lets_through(self, call: Call) -> bool:
@@ -60,6 +73,9 @@ class Gates:
         lane = Lane.of(call)
         gate = self._rows.get(lane)
         if gate is None or gate.paused_by is None or gate.probe_call_id == call.id:
+            return True
+        if gate.paused_by == BY_UNKNOWNS and not call.rules.has_effects:
+            # A read can add no doubt, and as a probe it would prove nothing.
             return True
         now = self._store.now()
         if gate.paused_by != BY_UNKNOWNS or now < gate.probe_at:
@@ -80,9 +96,13 @@ class Gates:
         if call.rules.has_effects and state is not State.UNSENT:
             self._observed.setdefault(Lane.of(call), []).append(state)
 
-    def set_paused(self, lane: Lane, paused: bool) -> None:
+    def pause(self, lane: Lane) -> None:
         self._connection.execute(_LOCK, lane.parameters)
-        self._write(lane, BY_OPERATOR if paused else None, 0, was_paused_by=None)
+        self._write(lane, BY_OPERATOR, 0, was_paused_by=None)
+
+    def resume(self, lane: Lane, rate: float) -> int:
+        self._connection.execute(_DELETE, lane.parameters)
+        return self._release(lane, rate)
 
     def save(self) -> None:
         for lane, states in sorted(self._observed.items()):
@@ -98,6 +118,20 @@ class Gates:
                 self._write(lane, paused_by, in_a_row, was_paused_by)
                 if paused_by != was_paused_by:
                     log.warning("provider_paused" if paused_by else "provider_resumed", **lane._asdict())
+                    if paused_by is None:
+                        self._release(lane, RELEASES_PER_SECOND)
+
+    def _release(self, lane: Lane, rate: float) -> int:
+        """Give each held call that was answered 202 its own time. Sent at once, most would fail on the rate limit."""
+        now, interval_ms = self._store.now(), self._store.settings.recovery_interval_seconds * SECOND
+        held = self._connection.execute(_HELD, lane.parameters).scalars().all()
+        times = {call_id: now + int(position * SECOND / rate) for position, call_id in enumerate(held)}
+        # A sweep enqueues each one an interval early, and the worker then keeps its time.
+        rows = [{"held": call_id, "start_after": at, "recover_at": at - interval_ms} for call_id, at in times.items()]
+        if rows:
+            self._connection.execute(_SCHEDULE, rows)
+        self.due_soon += [call_id for call_id, at in times.items() if at - now < interval_ms]
+        return len(held)
 
     @cached_property
     def _rows(self) -> dict[Lane, AnyRow]:

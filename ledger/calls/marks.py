@@ -9,7 +9,8 @@ MARK_BYTES = 16
 
 
 def recipient_mark(sealer: Sealer, recipient: str) -> bytes:
-    """An address in any case, or a number with any punctuation."""
+    """An address in any case, with or without a display name; or a number with any punctuation."""
+    recipient = recipient.rpartition("<")[2].strip().removesuffix(">")
     plain = recipient.strip().lower() if "@" in recipient else re.sub(r"\D", "", recipient) or recipient
     return _mark(sealer, "recipient", plain)
 

@@ -19,12 +19,11 @@ NOT_STARTED_IN_TIME = Outcome(State.UNSENT, "not_started_in_time")
 
 
 def doubt_overdue(store: Store, limit: int) -> int:
-    """The owner keeps its token, so it can still record what it saw."""
+    """The owner keeps its token, so it can still record what it saw. A dead worker says nothing about the provider."""
     with changing(store) as changes:
         overdue = lock_due(changes, State.STARTED, limit)
         for call in overdue:
             changes.move(call, Outcome(State.UNKNOWN, "overdue"))
-            changes.gates.observe(call, State.UNKNOWN)
     for call in overdue:
         log.warning("call_overdue", operation_id=call.id, attempt=call.attempt)
     return len(overdue)

@@ -8,7 +8,7 @@ from ledger.access.audit import Actor
 from ledger.access.callers import LockedCallers
 from ledger.calls.call import SELECT_CALLS, Call
 from ledger.calls.changes import Changes, changing
-from ledger.calls.evidence import Success
+from ledger.calls.evidence import BY_OPERATOR, Success
 from ledger.calls.lookup import read_payload
 from ledger.calls.results import Outcome
 from ledger.calls.selection import Scope
@@ -17,8 +17,6 @@ from ledger.calls.tables import calls
 from ledger.store.store import Store
 from schemas.capabilities import RESOLVE, require
 from schemas.errors import ApiError
-
-BY_OPERATOR = "operator"
 
 
 @dataclass(frozen=True, slots=True)

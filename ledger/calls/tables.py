@@ -63,7 +63,7 @@ calls = Table(
     CheckConstraint("state <> 'started' OR owner_token IS NOT NULL", name="started_calls_have_an_owner"),
     CheckConstraint(
         "settled_at IS NOT NULL OR (key_hash IS NOT NULL AND expires_at IS NULL)"
-        " OR (state = 'unknown' AND policy IN ('relay', 'guard_read'))",
+        " OR (state = 'unknown' AND policy IN ('relay', 'relay_read', 'guard_read'))",
         name="unresolved_calls_keep_their_key",
     ),
     CheckConstraint(f"NOT {IS_IN_FLIGHT} OR recover_at IS NOT NULL", name="recovery_sees_calls_in_flight"),

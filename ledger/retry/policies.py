@@ -60,6 +60,7 @@ RELAY = Policy(
     replays=False,
     success_retention_ms=15 * MINUTE,
 )
+RELAY_READ = replace(RELAY, name="relay_read", has_effects=False)
 GUARD_READ = replace(RELAY, name="guard_read", indeterminate_code="guard_indeterminate", has_effects=False)
 DISCLOSURE = Policy(
     name="disclosure",
@@ -72,7 +73,9 @@ DISCLOSURE = Policy(
     success_retention_ms=11 * MINUTE,
 )
 
-POLICIES: Mapping[str, Policy] = {policy.name: policy for policy in (EMAIL, SMS, GUARD, RELAY, GUARD_READ, DISCLOSURE)}
+POLICIES: Mapping[str, Policy] = {
+    policy.name: policy for policy in (EMAIL, SMS, GUARD, RELAY, RELAY_READ, GUARD_READ, DISCLOSURE)
+}
 
 # The providers whose records can be searched, and for how long after a send became unknown that is of use.
 SEARCH_FOR_MS: Mapping[str, int] = {"postmark": 45 * DAY, "twilio": HOUR}

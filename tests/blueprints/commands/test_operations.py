@@ -46,13 +46,14 @@ def test_each_filter_narrows_the_list(rig, app, cli, provider):
         "--provider twilio": [old],
         "--until 2h": [old],
         f"--since {iso(rig.store.now() - HOUR)}": [unknown, labelled.id],
-        "--recipient GRACE@example.com": [labelled.id],
+        "--recipient 'Grace <GRACE@example.com>'": [labelled.id],
         "--recipient '+1 (202) 555-0123'": [old],
         "--label Frühling": [labelled.id],
         f"--message-id {labelled.json['message_id']}": [labelled.id],
         "--env staging": [],
     }.items():
         assert listed(cli, f"--app {app.name} {filters}") == expected, filters
+    assert "Must be ses, " in cli.run("operations list --provider resnd").stderr
     assert cli.run(f"operations show {old} --org other").exit_code == 1
 
 
@@ -120,7 +121,8 @@ def test_resend_leaves_what_must_not_go_and_respects_limits(rig, cli, provider):
     resend = f"operations resend --app {app.name} --rate 1000 --yes"
 
     cli(f"providers pause {app.name} resend")
-    assert cli(resend) == {"matched": 3, "resent": 0, "skipped": {"provider_paused": 3}}
+    paused = cli.run(resend)
+    assert (paused.exit_code, "3 skipped: the provider is paused" in paused.stderr) == (1, True)
     cli(f"providers resume {app.name} resend")
     assert cli(resend) == {"matched": 3, "resent": 3, "skipped": {}}
 

@@ -6,10 +6,11 @@ import pytest
 from urllib3 import encode_multipart_formdata
 
 from ledger.access.keys import change_grants
+from ledger.store.clock import DAY
 from schemas.limits import MIB, REPLY_BYTES_MAX
 from tests.fakes import provider as fake
 from tests.harness.callers import ASYNC, at_once
-from tests.harness.servers import free_port
+from tests.harness.servers import eventually, free_port
 
 TOKEN = "xoxb-stored-credential"
 JSON, FORM = {"Content-Type": "application/json"}, {"Content-Type": "application/x-www-form-urlencoded"}
@@ -188,6 +189,8 @@ def test_which_requests_are_the_same(app, provider, first, second, is_same):
             413,
             "1000 parts",
         ),
+        ({"headers": {"Content-Type": "multipart/mixed; boundary*=utf-8''%e2%82%ac"}}, 400, "boundary"),
+        ({"headers": {"Accept": "@@@SKIP_HEADER@@@"}}, 400, "accept"),
         ({"body": b"plain", "headers": {"Content-Encoding": "gzip"}}, 400, "Content-Encoding"),
         (zipped(bytes(21 * MIB), 1), 413, "expanded"),
     ],
@@ -200,7 +203,19 @@ def test_a_bad_body_is_refused_before_any_charge(app, provider, change, status, 
 
 @pytest.mark.parametrize(
     "path",
-    ["/../x", "/a/%2e%2E/x", "/a%2f..%2fx", "/%252e%252e/x", "/a/..;/x", "/a\\..\\x", "/a%00", "/a/.", "%2f../x"],
+    [
+        "/../x",
+        "/a/%2e%2E/x",
+        "/a%2f..%2fx",
+        "/%252e%252e/x",
+        "/a/..;/x",
+        "/a\\..\\x",
+        "/a%00",
+        "/%2525252e%2525252e/x",
+        "/..%20/x",
+        "/a/.",
+        "%2f../x",
+    ],
 )
 def test_a_path_cannot_leave_the_base(live, provider, path):
     app = guarded(live, provider)
@@ -229,6 +244,34 @@ def test_a_reply_cannot_show_the_stored_credential(app, provider):
     assert (echoed.json["authorization"], echoed.headers["Location"]) == ("Bearer [redacted]", "/?t=[redacted]")
 
 
+def test_secrets_in_a_cookie_or_the_base_path_are_masked_unless_declared_public(app, cli, provider):
+    headers = {"Cookie": "session=c2Vzc2lvbi10b2tlbg; lang=en", "X-Workspace": "acme-corporation"}
+    base_url = f"{provider.url}/incoming-webhooks/Xk29fPq81LmZ07aB"
+    cli(
+        f"upstreams set {app.name} chat --env production --base-url {base_url}",
+        {"headers": headers, "public": ["acme-corporation"]},
+    )
+    provider.script(fake.answer(404, b"/incoming-webhooks/Xk29fPq81LmZ07aB c2Vzc2lvbi10b2tlbg acme-corporation"))
+
+    assert post(app).body == b"/incoming-webhooks/[redacted] [redacted] acme-corporation"
+
+
+def test_head_keeps_the_upstreams_length(app, provider):
+    provider.script(fake.answer(200, headers={"Content-Length": 1234}))
+
+    assert app.request("HEAD", "/guard/chat/file").headers["Content-Length"] == "1234"
+
+
+def test_a_call_answered_202_outlasts_a_429_and_waits_a_week_after_a_401(rig, app, provider):
+    provider.script(fake.answer(429), fake.answer(401))
+
+    accepted = post(app, headers=JSON | ASYNC)
+    eventually(lambda: app.operation(accepted.id)["reason"] == "http_401")
+    rig.advance(6 * DAY)
+
+    assert (app.state(accepted.id), app.operation(accepted.id)["key_held"], provider.count) == ("unsent", True, 2)
+
+
 def test_grants_limit_methods_and_paths_and_apply_to_replays(rig, app):
     limited = app.with_key(allow=["guard:chat:POST:/rooms/*/messages", "guard:chat:*:/files/**"])
     cases = {
@@ -238,6 +281,7 @@ def test_grants_limit_methods_and_paths_and_apply_to_replays(rig, app):
         ("POST", "/rooms/7%2Fadmin/messages"): 403,
         ("POST", "/rooms/7/messages/1"): 403,
         ("POST", "/filesystem"): 403,
+        ("POST", "/rooms/7%2Fmessages"): 403,
     }
 
     assert {(method, path): post(limited, method=method, path=path, key=None).status for method, path in cases} == cases

@@ -4,7 +4,9 @@ from itertools import count
 
 import pytest
 
-from ledger.store.clock import MINUTE
+from ledger.calls.attempts import start_attempt
+from ledger.calls.lookup import read_call
+from ledger.store.clock import MINUTE, iso
 from tests.fakes import provider as fake
 from tests.harness.callers import ASYNC, at_once
 from tests.harness.servers import eventually
@@ -92,3 +94,57 @@ def test_a_success_does_not_undo_an_operators_pause(app, cli, provider, release,
 
     assert send().error == PAUSED
     assert "no credentials for resnd" in cli.run(f"providers pause {app.name} resnd").stderr
+
+
+@pytest.mark.parametrize("resumed_by", ["operator", "probe"])
+def test_held_calls_are_released_at_a_rate_and_the_urgent_first(rig, app, cli, provider, send, resumed_by):
+    rig.stop_worker()
+    lost, held = [send(headers=ASYNC).id for _ in range(5)], [send(headers=ASYNC).id for _ in range(4)]
+    held.insert(0, send(headers=ASYNC | {"Send-Before": iso(rig.store.now() + 60 * MINUTE)}).id)
+    probe = send(headers=ASYNC).id
+    provider.script(*[fake.server_error] * 5)
+    for call_id in lost:
+        perform(rig.store, call_id)
+    rig.advance(MINUTE)
+
+    cli(f"providers resume {app.name} resend") if resumed_by == "operator" else perform(rig.store, probe)
+
+    times = [read_call(rig.store, call_id).start_after for call_id in held]
+    assert [at - times[0] for at in times] == [0, 500, 1000, 1500, 2000]
+    rig.start_worker()
+    eventually(lambda: set(map(app.state, held)) == {"succeeded"})
+    assert all(read_call(rig.store, call_id).settled_at >= at for call_id, at in zip(held, times, strict=True))
+
+
+def test_reads_neither_trip_a_pause_nor_take_its_probe(rig, app, provider):
+    app.set_provider("stripe", provider.url, credentials={"api_key": "sk_test_dummy"})
+    payer = app.with_key(allow=["relay:stripe"])
+    provider.script(*[fake.answer(500)] * 10)
+    provider.default = fake.answer(200, b"{}")
+
+    def statuses(*methods):
+        return [payer.request(method, "/relay/stripe/v1/refunds").status for method in methods]
+
+    assert statuses(*["GET"] * 5, *["POST"] * 6, "GET") == [500] * 10 + [503, 200]
+    rig.advance(MINUTE)
+    assert statuses("GET", "POST", "POST") == [200] * 3
+
+
+def test_the_aws_relay_does_not_pause_aws_sms(app, cli, provider, send):
+    relay = app.with_key(allow=["relay:aws:sqs:ListQueues"])
+    provider.script(*[fake.answer(503)] * 5)
+
+    answers = [relay.request("POST", "/relay/aws/sqs/ListQueues", {}) for _ in range(6)]
+
+    assert (answers[-1].error, send("aws").status) == (PAUSED, 200)
+    assert f"providers resume {app.name} relay:aws" in cli.run("operations list").stderr
+
+
+def test_a_dead_worker_does_not_pause_a_healthy_provider(rig, app, send):
+    rig.stop_worker()
+    for _ in range(6):
+        start_attempt(rig.store, send(headers=ASYNC).id)
+    rig.advance(MINUTE)
+    rig.sweep()
+
+    assert send(headers=ASYNC).status == 202

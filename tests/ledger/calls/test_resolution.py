@@ -147,6 +147,14 @@ def test_a_worker_thought_dead_can_contradict_the_operator(rig, app, abandoned, 
     assert (app.state(abandoned.call_id), app.operation(abandoned.call_id)["contradicted"]) == ("succeeded", True)
 
 
+def test_proof_of_another_id_than_the_operators_is_flagged(rig, app, unknown):
+    rule(app, unknown, "sent", message_id="a-typo")
+
+    prove(rig, unknown)
+
+    assert app.operation(unknown)["history"][-1]["reason"] == "another_message_id"
+
+
 def test_a_hint_is_shown_and_not_acted_on(rig, app, unknown):
     prove(rig, unknown, kind="hint"), prove(rig, unknown, kind="hint")
 

@@ -187,7 +187,7 @@ def upgrade() -> None:
         ),
         sa.CheckConstraint(
             "settled_at IS NOT NULL OR (key_hash IS NOT NULL AND expires_at IS NULL)"
-            " OR (state = 'unknown' AND policy IN ('relay', 'guard_read'))",
+            " OR (state = 'unknown' AND policy IN ('relay', 'relay_read', 'guard_read'))",
             name="unresolved_calls_keep_their_key",
         ),
         sa.CheckConstraint("state <> 'started' OR owner_token IS NOT NULL", name="started_calls_have_an_owner"),
