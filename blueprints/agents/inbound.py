@@ -15,10 +15,13 @@ from ledger.agents.inbound import InboundWrite, open_inbound
 from ledger.retry.writes import perform_write
 from ledger.store.clock import SECOND
 from ledger.store.reading import Reader
-from schemas.documents import decode_text, parse_form, parse_json, pretty_json
+from schemas.documents import decode_text, dump_json, parse_form, parse_json, pretty_json
 from schemas.errors import ApiError, invalid_field
-from schemas.limits import KEY_BYTES_MAX
+from schemas.limits import BODY_BYTES_MAX, KEY_BYTES_MAX, MIB
 from workers.providers.sources import SOURCES, field_at
+
+# An event is kept twice, as its payload and as indented text, so it takes several times the room of its body.
+EVENT_BODY_BYTES_MAX = 5 * MIB
 
 
 def receive(webhook_id: str) -> Response:
@@ -28,6 +31,8 @@ def receive(webhook_id: str) -> Response:
     if not token:
         raise ApiError("unauthenticated", "The URL lacks its secret, ?t=.")
     webhook, _ = open_inbound(Reader(store), webhook_id.lower(), token)
+    if len(read_body(environ)) > EVENT_BODY_BYTES_MAX:
+        raise ApiError("request_too_large", f"The body is larger than {EVENT_BODY_BYTES_MAX // MIB} MiB.")
     settings = webhook.fields
     source = SOURCES.get(settings.get("source") or "")
     if source and not source.is_genuine(settings["signing_secret"], _header, read_body(environ), store.now() // SECOND):
@@ -35,6 +40,8 @@ def receive(webhook_id: str) -> Response:
             "unauthenticated", f"The {settings['source']} signature is missing, wrong or over 5 minutes old."
         )
     media_type, kind, payload = _read_payload(environ)
+    if kind == "form" and source and isinstance(wrapped := payload.get(source.json_form_field), str):
+        kind, payload = "json", parse_json(wrapped.encode())
     event_id = _event_id(settings, payload)
     # The sender's own id comes first, since a proxy on the way may add a new key to each delivery.
     key = read_key(environ, in_characters=True) if event_id is None else event_id
@@ -49,10 +56,10 @@ def receive(webhook_id: str) -> Response:
             "eventId": event_id,
             "eventType": event_type if isinstance(event_type, str) else None,
         }
-        return {
-            "bodyText": pretty_json(payload) if kind in ("json", "form") else payload or "",
-            "webhookMeta": meta | event,
-        }
+        text = pretty_json(payload) if kind in ("json", "form") else payload or ""
+        if len(dump_json(text)) > BODY_BYTES_MAX:
+            raise ApiError("request_too_large", f"As a message, the body is larger than {BODY_BYTES_MAX // MIB} MiB.")
+        return {"bodyText": text, "webhookMeta": meta | event}
 
     return render(perform_write(store, InboundWrite(webhook, token, key, facts, message)))
 
@@ -68,17 +75,21 @@ def _read_payload(environ: WSGIEnvironment) -> tuple[str, str, Any]:
     if media_type == "multipart/form-data":
         return media_type, "form", _multipart_fields(read_body(environ), options.get("boundary", ""))
     body, charset = read_plain_body(environ), declared_charset(environ)
-    is_form = media_type == "application/x-www-form-urlencoded"
-    # `curl -d` labels JSON as a form.
-    if media_type == "application/json" or media_type.endswith("+json") or (is_form and body.lstrip().startswith(b"{")):
+    if media_type == "application/json" or media_type.endswith("+json"):
         return media_type, "json", parse_json(body if body.strip() else b"{}", charset)
-    if is_form and body:
-        return media_type, "form", _single(parse_form(body, charset))
     text = decode_text(body, charset).strip()
+    # `curl -d` gives this type to JSON and to plain text too.
+    if media_type == "application/x-www-form-urlencoded":
+        if text.startswith(("{", "[")):
+            return media_type, "json", parse_json(body, charset)
+        if "=" in text:
+            return media_type, "form", _single(parse_form(body, charset))
     return (media_type, "text", text) if text else (media_type, "empty", None)
 
 
 def _multipart_fields(body: bytes, boundary: str) -> dict[str, Any]:
+    if not (boundary and boundary.isascii()):
+        raise invalid_field("Content-Type", "A multipart body needs a boundary, in ASCII.")
     parts = form_parts(body, boundary)
     if any(file_name for found in parts.values() for file_name, _, _ in found):
         raise ApiError("unsupported_media_type", "Files are not supported here. Send only fields.")

@@ -76,10 +76,12 @@ def show_result(reader: Reader, asked: Asked) -> Done:
 
 
 def change_task(work: Work, asked: Asked) -> Done:
-    task = _row(work, asked.ids["task_id"])
-    if task.status != PENDING and (fixed := [name for name in _FIXED_ONCE_BEGUN if name in asked.fields]):
+    task, changes = _row(work, asked.ids["task_id"]), dict(asked.fields)
+    if changes.pop("agent", task.agent_id) != task.agent_id:
+        raise invalid_field("agent", "A task stays with its agent. Cancel it, and create another.")
+    if task.status != PENDING and (fixed := [name for name in _FIXED_ONCE_BEGUN if name in changes]):
         raise invalid_field(fixed[0], f"Cannot be changed, because the task is {task.status}.")
-    fields = work.open(task.sealed_fields, f"task/{task.id}") | asked.fields
+    fields = work.open(task.sealed_fields, f"task/{task.id}") | changes
     _update(work, task.id, sealed_fields=work.seal(fields, f"task/{task.id}"))
     return show_task(work, asked)
 

@@ -11,12 +11,14 @@ from ledger.agents.tables import timeline_events, timelines
 from ledger.agents.waiting import wait_until
 from ledger.retry.work import Done
 from ledger.store.reading import Reader
+from schemas.errors import invalid_field
 from schemas.limits import PAGE_BYTES
 
 EVENTS_PER_PAGE_MAX = 100
 
 _event = timeline_events.c
 _LENGTH = select(timelines.c.length).where(timelines.c.agent_id == bindparam("agent_id"))
+_ID_AT = select(_event.id).where(_event.agent_id == bindparam("agent_id"), _event.position == bindparam("position"))
 _IN_RANGE = (_event.agent_id == bindparam("agent_id"), _event.position.between(bindparam("first"), bindparam("last")))
 _SIZES = select(_event.position, _event.size).where(*_IN_RANGE).order_by(_event.position)
 _EVENTS = select(_event.position, _event.id, _event.sealed_event).where(*_IN_RANGE).order_by(_event.position)
@@ -33,9 +35,9 @@ def event_identity(agent_id: str, position: int) -> str:
 def read_timeline(reader: Reader, asked: Asked) -> Done:
     """Oldest first. Positions have no gaps, so a page is a range of them."""
     agent_id, query = asked.agent.id, asked.fields
-    limit, cursor = min(max(query["limit"], 1), EVENTS_PER_PAGE_MAX), query.get("cursor")
+    limit, cursor = min(max(query["limit"], 1), EVENTS_PER_PAGE_MAX), query.get("cursor") or None
     direction = query.get("direction") or ("newer" if cursor else "initial")
-    at = int(cursor.partition(":")[0]) if cursor and direction != "initial" else None
+    at = _position(reader, agent_id, cursor) if cursor and direction != "initial" else None
     if direction != "older":
         wait_until(reader.store, agent_id, lambda: _length(reader, agent_id) > (at or 0), query["wait"])
     length = _length(reader, agent_id)
@@ -57,6 +59,15 @@ def read_timeline(reader: Reader, asked: Asked) -> Done:
         "processing_active": has_open_inputs(reader, agent_id),
     }
     return Done(200, page)
+
+
+def _position(reader: Reader, agent_id: str, cursor: str) -> int:
+    """Another agent's cursor would have a poller skip events here without knowing it."""
+    position = int(cursor.partition(":")[0])
+    found = reader.one(_ID_AT, agent_id=agent_id, position=position)
+    if found is None or cursor != cursor_of(position, found[0]):
+        raise invalid_field("cursor", "Not a cursor of this agent's timeline.")
+    return position
 
 
 def _length(reader: Reader, agent_id: str) -> int:

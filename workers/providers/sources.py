@@ -21,6 +21,8 @@ class Source(NamedTuple):
     event_type: Callable[[Header, Any], Any]
     # False where the same event is sent again with other contents.
     repeats_exactly: bool = True
+    # The field that holds the event's JSON, where the sender can be set to post forms.
+    json_form_field: str | None = None
 
 
 def field_at(payload: Any, path: str) -> Any:
@@ -65,10 +67,7 @@ def _standard(secret: str, header: Header, body: bytes, now: int) -> bool:
     event_id, timestamp, signatures = (_standard_header(header, name) for name in ("id", "timestamp", "signature"))
     if not _is_recent(timestamp, now):
         return False
-    try:
-        expected = Webhook(secret).sign(event_id, datetime.fromtimestamp(int(timestamp), UTC), body.decode())
-    except UnicodeDecodeError:
-        return False
+    expected = Webhook(secret).sign(event_id, datetime.fromtimestamp(int(timestamp), UTC), body)
     return _matches(expected, signatures.split())
 
 
@@ -78,7 +77,10 @@ def _body_type(header: Header, payload: Any) -> Any:
 
 SOURCES: Mapping[str, Source] = {
     "github": Source(
-        _github, lambda header, _: header("X-GitHub-Delivery"), lambda header, _: header("X-GitHub-Event")
+        _github,
+        lambda header, _: header("X-GitHub-Delivery"),
+        lambda header, _: header("X-GitHub-Event"),
+        json_form_field="payload",
     ),
     # `pending_webhooks` counts down between one delivery and the next.
     "stripe": Source(_stripe, lambda _, payload: field_at(payload, "id"), _body_type, repeats_exactly=False),
