@@ -88,8 +88,6 @@ def _read_payload(environ: WSGIEnvironment) -> tuple[str, str, Any]:
 
 
 def _multipart_fields(body: bytes, boundary: str) -> dict[str, Any]:
-    if not (boundary and boundary.isascii()):
-        raise invalid_field("Content-Type", "A multipart body needs a boundary, in ASCII.")
     parts = form_parts(body, boundary)
     if any(file_name for found in parts.values() for file_name, _, _ in found):
         raise ApiError("unsupported_media_type", "Files are not supported here. Send only fields.")
