@@ -41,7 +41,7 @@ def classify_reply(request: Request, reply: Reply) -> OncewardError | None:
         message = f"The upstream answered with status {status}. `body` has its reasons."
         facts["body"] = reply.body if document is None else document
         return kind(code, message, state=upstream_state, in_doubt=kind is ReconcileError, **facts)
-    if is_success and (reply.operation_id if request.starts_operation else isinstance(document, dict)):
+    if is_success and _is_from_gateway(request, reply):
         return None
     match document:
         case {"code": str(code), "message": str(message), "retry": str(advice)}:
@@ -49,9 +49,8 @@ def classify_reply(request: Request, reply: Reply) -> OncewardError | None:
             kind, state = _BY_ADVICE.get(advice, ReconcileError), document.get("state")
             # A keyed request also gets `temporarily_unavailable` when the commit that accepts it is in doubt.
             maybe_committed = code == "temporarily_unavailable" and request.is_deduplicated
-            in_doubt = request.starts_operation and (
-                kind is ReconcileError or state == "in_progress" or maybe_committed
-            )
+            is_running = state == "in_progress" or code == "idempotency_in_progress"
+            in_doubt = request.starts_operation and (kind is ReconcileError or is_running or maybe_committed)
             return kind(code, message, state=state, fields=document.get("fields"), in_doubt=in_doubt, **facts)
     if reply.operation_id and 400 <= status < 500:
         message = f"The provider refused the message with status {status}. `body` has its reasons."
@@ -86,6 +85,12 @@ def in_light_of(doubt: OncewardError, latest: OncewardError) -> OncewardError:
         headers=latest.headers,
         in_doubt=True,
     )
+
+
+def _is_from_gateway(request: Request, success: Reply) -> bool:
+    if request.expects_operation_id:
+        return bool(success.operation_id)
+    return success.status == 204 if request.method == "DELETE" else isinstance(success.document, dict)
 
 
 def _upstream_error(request: Request, state: str, status: int) -> type[OncewardError]:

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 from urllib.parse import quote, urlencode
 
+from onceward_client.connection import TIMEOUT_SECONDS, Connection
 from onceward_client.credentials import Credential
 from onceward_client.documents import dump_json
 from onceward_client.errors import ReconcileError, SameKeyError
@@ -14,15 +15,11 @@ from onceward_client.messages import Request
 from onceward_client.providers import Provider, send_route
 from onceward_client.results import Capture, CapturePage, Disclosure, Operation, SendResult, UpstreamResult, Usage
 from onceward_client.retries import Budget
-from onceward_client.transport import Transport
-
-# Longer than the 25 s for which the gateway waits on a provider, so that its answer arrives first.
-TIMEOUT_SECONDS = 35
 
 _JSON = {"Content-Type": "application/json"}
 
 
-class Client:
+class Client(Connection):
     """One application key at one gateway. Threads may share it.
 
     `timeout` limits each try. `retry_for` is how many seconds a call may go on repeating after a `SameKeyError`.
@@ -31,16 +28,7 @@ class Client:
     def __init__(
         self, base_url: str, credential: Credential, *, timeout: float = TIMEOUT_SECONDS, retry_for: float = 0
     ) -> None:
-        self._transport = Transport(base_url, credential, timeout=timeout, retry_for=retry_for)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._transport.close()
+        super().__init__(base_url, credential, timeout, retry_for)
 
     def send(
         self,

@@ -48,7 +48,7 @@ class SameKeyError(OncewardError):
 
 
 class NewKeyError(OncewardError):
-    """The send failed for certain. Its key now replays the failure, so another attempt needs another key."""
+    """The send or write failed for certain. Its key now replays the failure, so another attempt needs another key."""
 
     retry = "new_key"
 
@@ -60,6 +60,6 @@ class FixRequestError(OncewardError):
 
 
 class ReconcileError(OncewardError):
-    """The message may have gone out. Look the operation up; sending under another key risks a duplicate."""
+    """It may have taken effect. Look the operation up; repeating it under another key risks a duplicate."""
 
     retry = "reconcile"

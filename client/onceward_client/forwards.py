@@ -33,7 +33,7 @@ class Content(TypedDict, total=False):
 def relay_request(provider: Relay, method: str, path: str, key: str | None, content: Content) -> Request:
     if provider not in _KEY_HEADERS:
         raise ValueError(f"Unknown relay {provider!r}. Choose from {', '.join(_KEY_HEADERS)}, or use relay_aws.")
-    headers, body = _encode(content)
+    headers, body = encode_content(content)
     if key is not None:
         if (name := _KEY_HEADERS[provider]) is None:
             raise ValueError("Square reads its key from the body. Pass key=None, and `idempotency_key` in `json`.")
@@ -43,7 +43,7 @@ def relay_request(provider: Relay, method: str, path: str, key: str | None, cont
 
 
 def aws_request(service: str, operation: str, parameters: Mapping[str, Any]) -> Request:
-    headers, body = _encode({"json": parameters})
+    headers, body = encode_content({"json": parameters})
     target = f"/relay/aws/{quote(service, safe='')}/{quote(operation, safe='')}"
     return Request("POST", target, None, headers, body, starts_operation=True, is_relayed=True)
 
@@ -51,7 +51,7 @@ def aws_request(service: str, operation: str, parameters: Mapping[str, Any]) -> 
 def guard_request(
     upstream: str, method: str, path: str, key: str | None, steering: Mapping[str, str], content: Content
 ) -> Request:
-    headers, body = _encode(content)
+    headers, body = encode_content(content)
     target, method = _target(f"/guard/{quote(upstream, safe='')}", path, content), method.upper()
     return Request(method, target, key, {**headers, **steering}, body, starts_operation=method not in _READS)
 
@@ -61,11 +61,15 @@ def _target(prefix: str, path: str, content: Content) -> str:
     # urllib3 would resolve these here, and the request would go to another route than the one that was named.
     if "#" in target or re.search(r"/\.\.?(/|$)", target.partition("?")[0]):
         raise ValueError("A path may hold no . or .. segment, and # must be written %23.")
-    query = urlencode(content.get("query", {}), doseq=True)
+    return with_query(target, content.get("query", {}))
+
+
+def with_query(target: str, fields: Mapping[str, Any]) -> str:
+    query = urlencode(fields, doseq=True)
     return f"{target}{'&' if '?' in target else '?'}{query}" if query else target
 
 
-def _encode(content: Content) -> tuple[dict[str, str], bytes]:
+def encode_content(content: Content) -> tuple[dict[str, str], bytes]:
     if unknown := content.keys() - Content.__optional_keys__:
         raise TypeError(f"Unexpected arguments: {', '.join(sorted(unknown))}.")
     if len(content.keys() & {"json", "form", "body"}) > 1:

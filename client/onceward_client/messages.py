@@ -26,11 +26,14 @@ class Request:
     key: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = b""
-    # Whether the reply must name an operation, and a repeat without a key would start another.
+    # Whether a repeat without a key would start another.
     starts_operation: bool = False
     # The key is then the provider's own, and the gateway passes every repeat on.
     is_relayed: bool = False
     is_disclosure: bool = False
+    is_agent_api: bool = False
+    # How long the gateway was asked to hold its answer back, which the timeout must allow for.
+    wait_seconds: float = 0
 
     def __post_init__(self) -> None:
         # A proxy may drop a blank header, which would turn a keyed send into a keyless one.
@@ -45,6 +48,15 @@ class Request:
     @property
     def is_deduplicated(self) -> bool:
         return self.key is not None and not self.is_relayed
+
+    @property
+    def key_header(self) -> str:
+        return "Idempotency-Key" if self.is_agent_api else KEY_HEADER
+
+    @property
+    def expects_operation_id(self) -> bool:
+        """The agent API keeps no operation for a write without a key."""
+        return self.starts_operation and (self.is_deduplicated or not self.is_agent_api)
 
     def for_one_try(self) -> Self:
         """The gateway accepts a disclosure's request id once."""
@@ -67,6 +79,10 @@ class Reply:
     @property
     def operation_id(self) -> str | None:
         return self.headers.get("Operation-Id")
+
+    @property
+    def body_retained(self) -> bool:
+        return self.headers.get("Onceward-Body-Retained") != "false"
 
     @property
     def upstream_state(self) -> str | None:

@@ -23,11 +23,8 @@ class _CallResult:
     @staticmethod
     def _facts(reply: Reply) -> dict[str, Any]:
         return {
-            "operation_id": reply.headers["Operation-Id"],
-            "replayed": reply.headers.get("Idempotency-Replayed") == "true",
+            **replay_facts(reply),
             "pending": reply.headers.get("Preference-Applied") == "respond-async" and not _is_captured(reply),
-            "expires_at": _time(reply.headers.get("Idempotency-Expires-At")),
-            "status": reply.status,
         }
 
 
@@ -54,8 +51,7 @@ class UpstreamResult(_CallResult):
 
     @classmethod
     def from_reply(cls, reply: Reply) -> Self:
-        body_retained = reply.headers.get("Onceward-Body-Retained") != "false"
-        return cls(**cls._facts(reply), body_retained=body_retained, headers=reply.headers, body=reply.body)
+        return cls(**cls._facts(reply), body_retained=reply.body_retained, headers=reply.headers, body=reply.body)
 
     def json(self) -> Any:
         """None if the body is not JSON."""
@@ -124,6 +120,15 @@ class Usage(_Record):
 class Disclosure(_Record):
     name: str
     value: str = field(repr=False)
+
+
+def replay_facts(reply: Reply) -> dict[str, Any]:
+    return {
+        "operation_id": reply.operation_id,
+        "replayed": reply.headers.get("Idempotency-Replayed") == "true",
+        "expires_at": _time(reply.headers.get("Idempotency-Expires-At")),
+        "status": reply.status,
+    }
 
 
 def _is_captured(reply: Reply) -> bool:

@@ -1,0 +1,82 @@
+"""The six routes that every resource has, and those that some add."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Unpack
+
+from onceward_client.agents.endpoints import Endpoint, Fields, WriteOptions
+from onceward_client.agents.results import Document, Page, WriteResult
+
+PAGE_SIZE_MAX = 100
+
+
+class Resource:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+
+    def create(self, fields: Fields, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._endpoint.write("POST", fields, **options)
+
+    def read(self, item_id: str) -> Document:
+        return self._endpoint.item(item_id).read()
+
+    def replace(self, item_id: str, fields: Fields, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._endpoint.item(item_id).write("PUT", fields, **options)
+
+    def change(self, item_id: str, fields: Fields, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._endpoint.item(item_id).write("PATCH", fields, **options)
+
+    def delete(self, item_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._endpoint.item(item_id).write("DELETE", **options)
+
+    def page(self, number: int = 1, *, page_size: int = PAGE_SIZE_MAX) -> Page:
+        return Page.from_document(self._endpoint.read(page=number, page_size=page_size))
+
+    def list(self, *, page_size: int = PAGE_SIZE_MAX) -> Iterator[Document]:
+        """Every item, newest first. Pages are fetched as they are needed."""
+        # An item that is created meanwhile pushes older ones on to the next page.
+        seen: set[str] = set()
+        for number in count(1):
+            page = self.page(number, page_size=page_size)
+            yield from (item for item in page.results if item["id"] not in seen)
+            if not page.has_next:
+                return
+            seen.update(item["id"] for item in page.results)
+
+    def _act(self, item_id: str, action: str, options: WriteOptions) -> WriteResult:
+        return self._endpoint.item(item_id).below(action).write("POST", **options)
+
+
+class Agents(Resource):
+    def activate(self, agent_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._act(agent_id, "activate", options)
+
+    def deactivate(self, agent_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._act(agent_id, "deactivate", options)
+
+    def stop(self, agent_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._act(agent_id, "stop", options)
+
+    def restore(self, agent_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._act(agent_id, "restore", options)
+
+    def processing_status(self, agent_id: str) -> Document:
+        return self._endpoint.item(agent_id).below("processing-status").read()
+
+
+class Tasks(Resource):
+    def result(self, task_id: str) -> Document:
+        return self._endpoint.item(task_id).below("result").read()
+
+    def cancel(self, task_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._act(task_id, "cancel", options)
+
+
+class ResourceWithSecret(Resource):
+    def rotate_secret(self, webhook_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._act(webhook_id, "rotate-secret", options)
+
+
+class Webhooks(ResourceWithSecret):
+    def test(self, webhook_id: str, **options: Unpack[WriteOptions]) -> WriteResult:
+        return self._act(webhook_id, "test", options)
