@@ -17,6 +17,9 @@ from schemas.errors import invalid_field
 from schemas.names import MEMBER, ORGANIZATION, PERSONAL, SERVICE, check_name
 from schemas.times import parse_time
 
+# A time that could not be printed would break every later list.
+_EXPIRY_LIMIT = parse_time("expires-at", "9000-01-01T00:00:00Z")
+
 _key_kind_option = click.option(
     "--kind",
     type=click.Choice((PERSONAL, ORGANIZATION)),
@@ -174,4 +177,8 @@ def transfer(store: Store, actor: Actor, agent_id: str, owner: str) -> Any:
 
 
 def _expiry(text: str | None) -> int | None:
-    return None if text is None or text == "never" else parse_time("expires-at", text)
+    if text is None or text == "never":
+        return None
+    if not 0 < (at := parse_time("expires-at", text)) < _EXPIRY_LIMIT:
+        raise invalid_field("expires-at", "Must be between the years 1970 and 9000, or never.")
+    return at

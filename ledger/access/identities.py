@@ -1,7 +1,8 @@
 """Members and services, and their keys. A token is shown once, and is never stored or replayed."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Connection, delete, insert, or_, select, update
@@ -15,7 +16,7 @@ from ledger.store.clock import SECOND, iso, new_id
 from ledger.store.database import AnyRow
 from ledger.store.store import Store
 from schemas.errors import ApiError, invalid_field
-from schemas.names import MEMBER, SERVICE
+from schemas.names import MEMBER, SERVICE, check_name
 
 KEY_PREFIXES = {MEMBER: "mk_", SERVICE: "sk_"}
 
@@ -48,7 +49,7 @@ def add_identity_key(
 ) -> tuple[str, str]:
     """Its id and token. With `replace_after_seconds`, the identity's other keys stop then."""
     identity_id = find_identity(store, actor, _identity_kind(key_kind), name).id
-    with store.database.transaction() as connection:
+    with _changing(store, identity_id) as connection:
         if replace_after_seconds is not None:
             end, key = store.now() + replace_after_seconds * SECOND, identity_keys.c
             outlasting = (key.identity_id == identity_id, or_(key.expires_at.is_(None), key.expires_at > end))
@@ -59,29 +60,28 @@ def add_identity_key(
 
 
 def revoke_identity_key(store: Store, actor: Actor, key_id: str) -> None:
-    own = select(identities.c.id).where(identities.c.organization_id == actor.organization_id)
-    named = (identity_keys.c.id == key_id, identity_keys.c.identity_id.in_(own))
-    with store.database.transaction() as connection:
-        if not connection.execute(update(identity_keys).where(*named).values(revoked_at=store.now())).rowcount:
-            raise ApiError("not_found", f"This organization has no key {key_id}.")
+    named = identity_keys.c.id == check_name("key", key_id)
+    own = select(identities.c.id).join(identity_keys).where(identities.c.organization_id == actor.organization_id)
+    if (holder := store.database.row(own.where(named))) is None:
+        raise ApiError("not_found", f"This organization has no key {key_id}.")
+    with _changing(store, holder.id) as connection:
+        connection.execute(update(identity_keys).where(named).values(revoked_at=store.now()))
         audit(store, connection, actor, "key.revoked", key_id=key_id)
 
 
 def revoke_all_keys(store: Store, actor: Actor, kind: str, name: str) -> None:
-    live = (
-        identity_keys.c.identity_id == find_identity(store, actor, kind, name).id,
-        identity_keys.c.revoked_at.is_(None),
-    )
-    with store.database.transaction() as connection:
+    identity_id = find_identity(store, actor, kind, name).id
+    live = (identity_keys.c.identity_id == identity_id, identity_keys.c.revoked_at.is_(None))
+    with _changing(store, identity_id) as connection:
         connection.execute(update(identity_keys).where(*live).values(revoked_at=store.now()))
         audit(store, connection, actor, f"{kind}.revoked", name=name)
 
 
 def change_identity(store: Store, actor: Actor, kind: str, name: str, **values: int | None) -> None:
     """`disabled_at` or `expires_at`."""
-    named = identities.c.id == find_identity(store, actor, kind, name).id
-    with store.database.transaction() as connection:
-        connection.execute(update(identities).where(named).values(values))
+    identity_id = find_identity(store, actor, kind, name).id
+    with _changing(store, identity_id) as connection:
+        connection.execute(update(identities).where(identities.c.id == identity_id).values(values))
         audit(store, connection, actor, f"{kind}.changed", name=name, **values)
 
 
@@ -91,8 +91,8 @@ def change_rights(
     """Each pair is what to add to a service, and what to take from it."""
     service_id = find_identity(store, actor, SERVICE, name).id
     named, own_grants = identities.c.id == service_id, agent_grants.c.identity_id == service_id
-    with store.database.transaction() as connection:
-        held = set(connection.execute(select(identities.c.scopes).where(named).with_for_update()).scalar_one().split())
+    with _changing(store, service_id) as connection:
+        held = set(connection.execute(select(identities.c.scopes).where(named)).scalar_one().split())
         granted = set(connection.execute(select(agent_grants.c.agent_id).where(own_grants)).scalars())
         # Otherwise a typo would leave the right in place and report success.
         if missing := (scopes[1] - held) | (agent_ids[1] - granted):
@@ -135,6 +135,14 @@ def show_identity(store: Store, actor: Actor, kind: str, name: str) -> dict[str,
         for key in store.database.rows(keys)
     ]
     return _summarize(identity) | agents | {"keys": listed}
+
+
+@contextmanager
+def _changing(store: Store, identity_id: str) -> Iterator[Connection]:
+    """A transaction that runs after the identity's writes in flight, and before its next ones."""
+    with store.database.transaction() as connection:
+        connection.execute(select(identities.c.id).where(identities.c.id == identity_id).with_for_update())
+        yield connection
 
 
 def _summarize(row: AnyRow) -> dict[str, Any]:

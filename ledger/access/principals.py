@@ -50,7 +50,8 @@ _USABLE = (
         *(_key.id, _key.kind, _key.identity_id, _identity.organization_id, _identity.name, _identity.scopes),
         *(_key.expires_at, _identity.expires_at),
     )
-    .join_from(identity_keys, identities)
+    # PostgreSQL locks in this order, and so must whoever changes an identity's keys.
+    .join_from(identities, identity_keys)
     .where(_key.revoked_at.is_(None), _identity.disabled_at.is_(None))
 )
 _BY_TOKEN = _USABLE.where(_key.token_hash == bindparam("token_hash"))

@@ -23,7 +23,7 @@ def show_operation(reader: Reader, asked: Asked) -> Done:
     route, ids = ROUTES[receipt.route], receipt.ids
     try:
         check_route(asked.who, route)
-        check_resources(reader, asked.who, ids, sees_deleted=route.method == "DELETE")
+        check_resources(reader, asked.who, ids, sees_deleted=route.replay_sees_deleted)
     except ApiError:
         raise not_found("operation") from None
     shown = {

@@ -52,18 +52,16 @@ class PrincipalWrite(Write):
         self._load, self._handler, self._replay_check = load, handler, replay_check
 
     def authorize(self, reader: Reader) -> None:
-        is_new = isinstance(reader, Work)
         if isinstance(reader, Work) and not self.route.appends:
             self._take_turn(reader)
-        # A deletion can be replayed, though it cannot be made again.
-        sees_deleted = self.route.method == "DELETE" and not is_new
+        sees_deleted = self.route.replay_sees_deleted and not isinstance(reader, Work)
         current = authorize(reader, self._asked.who, self.route, self.ids, sees_deleted=sees_deleted)
         self._asked.who, self._asked.found = current.who, current.found
 
     def authorize_replay(self, reader: Reader, receipt: Receipt) -> None:
         asked, ids = self._asked, receipt.ids
         if not self.route.appends or "task_id" in ids:
-            check_resources(reader, asked.who, ids, sees_deleted=self.route.method == "DELETE")
+            check_resources(reader, asked.who, ids, sees_deleted=self.route.replay_sees_deleted)
         if self._replay_check and receipt.succeeded:
             asked.fields = self.facts["body"]
             self._replay_check(reader, asked, receipt)

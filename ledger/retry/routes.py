@@ -15,6 +15,7 @@ INBOUND = replace(WRITE, name="inbound", fingerprint=("body", "query"), success_
 EVERYONE = (PERSONAL, ORGANIZATION, SERVICE)
 MEMBERS = (PERSONAL, ORGANIZATION)
 URL_SECRET = ("url secret",)
+_SOFT_DELETED = ("agent_id", "browser_id", "task_id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,8 @@ class Route:
     appends: bool = False
     # Whether the agent or task in its path may be a deleted one.
     sees_deleted: bool = False
+    # The same for a replay or a look-up: deleting an agent or a task can be replayed, though not done again.
+    replay_sees_deleted: bool = False
 
 
 def _resource(
@@ -47,7 +50,9 @@ def _resource(
         Route(f"{name}.read", "GET", f"{path}/<{item}>", callers, read),
         Route(f"{name}.replace", "PUT", f"{path}/<{item}>", callers, write),
         Route(f"{name}.change", "PATCH", f"{path}/<{item}>", callers, write),
-        Route(f"{name}.delete", "DELETE", f"{path}/<{item}>", callers, write),
+        Route(
+            f"{name}.delete", "DELETE", f"{path}/<{item}>", callers, write, replay_sees_deleted=item in _SOFT_DELETED
+        ),
     ]
 
 
@@ -67,7 +72,15 @@ _ROWS = [
         Route(f"agents.{act}", "POST", f"{_AGENT}/{act}", EVERYONE, "agents:write")
         for act in ("activate", "deactivate", "stop")
     ),
-    Route("agents.restore", "POST", f"{_AGENT}/restore", EVERYONE, "agents:write", sees_deleted=True),
+    Route(
+        "agents.restore",
+        "POST",
+        f"{_AGENT}/restore",
+        EVERYONE,
+        "agents:write",
+        sees_deleted=True,
+        replay_sees_deleted=True,
+    ),
     Route("agents.status", "GET", f"{_AGENT}/processing-status", EVERYONE, "agents:read"),
     *_resource("browsers", "/agents/browser-use", "browser_id", MEMBERS, create={"callers": (PERSONAL,)}),
     *_tasks("tasks", "/tasks/browser-use"),
