@@ -13,25 +13,31 @@ from pathlib import Path
 
 from sqlalchemy import text
 
+from bench.agents import AGENT_SCENARIOS
 from bench.load import cpu_seconds, drive, memory_megabytes
 from bench.pile import time_recovery
 from bench.provider import Provider
-from bench.scenarios import SCENARIOS
-from ledger.access.applications import find_application, read_usage
+from bench.scenarios import GATEWAY_SCENARIOS
 from ledger.store.data_dir import find_settings
 from ledger.store.store import Store
 from tests.harness.callers import Gateway
-from tests.harness.deployment import PROGRAMS, is_serving
+from tests.harness.deployment import PROGRAMS, fetch, is_serving
 from tests.harness.servers import PostgresServer, eventually, free_port
 
+SCENARIOS = GATEWAY_SCENARIOS + AGENT_SCENARIOS
 COLUMNS = ("per second", "p50 ms", "p99 ms", "CPU µs", "MB")
+
+
+class Served(Gateway):
+    def request(self, method, path, headers=None, body=None):
+        return fetch(method, self.url + path, headers, body)
 
 
 @contextmanager
 def gateway_up(on_postgres, recovery_seconds):
     """`onceward up`, with its default settings but for the recovery interval."""
     with ExitStack() as stack:
-        folder, gateway = Path(stack.enter_context(tempfile.TemporaryDirectory())), Gateway()
+        folder, gateway = Path(stack.enter_context(tempfile.TemporaryDirectory())), Served()
         os.environ.update(XDG_DATA_HOME=str(folder), ONCEWARD_DATA_DIR=str(folder / "data"), PORT=str(free_port()))
         for name in ("DATABASE_URL", "REDIS_URL", "ONCEWARD_MASTER_KEY"):
             os.environ.pop(name, None)
@@ -61,20 +67,20 @@ def measure(gateway, provider, scenario, app, run, seconds):
 
     def totals():
         await_quiet(gateway)
-        return provider.count, read_usage(gateway.store, find_application(gateway.store, app.actor, app.name))["used"]
+        return provider.count, scenario.effects(gateway, app)
 
     requests = scenario.requests(app, "replayed" if scenario.replayed_keys else run, seconds)
-    (sent_before, charged_before), cpu_before = totals(), cpu_seconds(gateway.process_ids)
+    (sent_before, made_before), cpu_before = totals(), cpu_seconds(gateway.process_ids)
     result = drive(
         gateway.url, requests, connections=scenario.connections, seconds=seconds, cycle=scenario.replayed_keys
     )
     cpu, memory = cpu_seconds(gateway.process_ids) - cpu_before, memory_megabytes(gateway.process_ids)
-    sent_after, charged_after = totals()
-    sent, charged, answered = sent_after - sent_before, charged_after - charged_before, result["requests"]
+    sent_after, made_after = totals()
+    sent, made, answered = sent_after - sent_before, made_after - made_before, result["requests"]
     # wrk does not count the requests that are in flight when it stops.
-    expected = range(1) if scenario.replayed_keys else range(answered, answered + scenario.connections + 1)
-    if result["errors"] or sent != charged * scenario.provider_calls or charged not in expected:
-        sys.exit(f"{scenario.name}: {answered} answers, {result['errors']} errors, {sent} sent, {charged} charged")
+    expected = range(answered, answered + scenario.connections + 1) if scenario.has_effects else range(1)
+    if result["errors"] or sent != made * scenario.provider_calls or made not in expected:
+        sys.exit(f"{scenario.name}: {answered} answers, {result['errors']} errors, {sent} sent, {made} recorded")
     return answered / result["seconds"], result["p50_ms"], result["p99_ms"], cpu / answered * 1e6, memory
 
 

@@ -40,6 +40,13 @@ class Scenario:
         headers = {"Authorization": f"Bearer {app.secret}", "Content-Type": "application/json"}
         return [raw_request("POST", self.path, headers | {"Idempotency-Key": f"{run}-{NUMBER}"}, self.body)]
 
+    def effects(self, gateway, app):
+        return app.used
+
+    @property
+    def has_effects(self):
+        return not self.replayed_keys
+
 
 class Disclosure(Scenario):
     """`body` is the secret."""
@@ -67,7 +74,7 @@ QUEUED = json.dumps(
 ).encode()
 ATTACHMENT = {"attachments": [{"filename": "a.pdf", "content": base64.b64encode(MEGABYTE).decode()}]}
 
-SCENARIOS = [
+GATEWAY_SCENARIOS = [
     send("send, 100 ms provider", connections=256, provider_ms=100),
     send("send"),
     send("send, one client", connections=1),

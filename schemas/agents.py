@@ -8,7 +8,7 @@ from typing import Any
 from marshmallow import EXCLUDE, Schema, ValidationError, fields, post_load, validate, validates_schema
 
 from schemas.accounts import WEBHOOK_URL_RULE, is_webhook_url
-from schemas.documents import dump_json, load_json
+from schemas.documents import dump_json
 from schemas.errors import invalid_field
 from schemas.json_schemas import check_json_schema
 from schemas.providers.addresses import read_address
@@ -93,14 +93,9 @@ def _check_url(url: str) -> None:
         raise ValidationError(WEBHOOK_URL_RULE)
 
 
-def _check_storable(document: Any) -> None:
-    if len(stored := dump_json(document)) > LONG_TEXT_CHARS_MAX:
+def _check_size(document: Any) -> None:
+    if len(dump_json(document)) > LONG_TEXT_CHARS_MAX:
         raise ValidationError(f"Larger than {LONG_TEXT_CHARS_MAX:,} bytes.")
-    try:
-        # Thousands of digits and then "e0" are stored as an integer, which Python will not read back.
-        load_json(stored)
-    except ValueError:
-        raise ValidationError("Holds a number with too many digits.") from None
 
 
 class Lenient(Schema):
@@ -137,12 +132,12 @@ class BrowserAgentSchema(Lenient):
 
 class TaskChangeSchema(Lenient):
     agent = _Id(allow_none=True)
-    prompt = fields.Raw(allow_none=True, validate=_check_storable, metadata={"description": "Text, or a JSON object."})
+    prompt = fields.Raw(allow_none=True, validate=_check_size, metadata={"description": "Text, or a JSON object."})
     requires_vision = fields.Boolean()
-    output_schema = fields.Dict(allow_none=True, validate=_check_storable)
+    output_schema = fields.Dict(allow_none=True, validate=_check_size)
     webhook = fields.String(allow_none=True, validate=_check_url)
     secrets = fields.Dict(
-        fields.String(), fields.Dict(fields.String(), fields.String()), allow_none=True, validate=_check_storable
+        fields.String(), fields.Dict(fields.String(), fields.String()), allow_none=True, validate=_check_size
     )
 
     @validates_schema

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections import Counter
 from decimal import Decimal, InvalidOperation
 from typing import Any, NoReturn
@@ -42,7 +43,7 @@ def parse_json(body: bytes, charset: str = "utf-8") -> Any:
     try:
         text = decode_text(body, json.detect_encoding(body) if charset == "utf-8" else charset)
         _check_size(text)
-        document = json.loads(text, object_pairs_hook=_object, parse_float=Decimal, parse_constant=_constant)
+        document = json.loads(text, object_pairs_hook=_object, parse_float=_fraction, parse_constant=_constant)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise ApiError("invalid_json", f"The body is not valid JSON: {error.msg} ({where}).") from None
@@ -70,6 +71,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
         raise invalid_field(name, "The key appears more than once in one object.", "invalid_json")
     return members
+
+
+def _fraction(text: str) -> Decimal:
+    # Written out again it may be an integer, and Python refuses to read a longer one.
+    if len(text) > sys.get_int_max_str_digits():
+        raise ValueError
+    return Decimal(text)
 
 
 def _constant(name: str) -> NoReturn:

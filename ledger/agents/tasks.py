@@ -11,7 +11,7 @@ from ledger.agents.inputs import add_input, cancel_inputs
 from ledger.agents.pages import Page, read_page
 from ledger.agents.tables import tasks
 from ledger.agents.waiting import TooManyWaitingError, wait_until
-from ledger.deliveries.outbox import stage_delivery
+from ledger.deliveries.outbox import CALLBACK, stage_delivery
 from ledger.deliveries.webhooks import Destination, new_secret, put_destination
 from ledger.retry.work import Done, Work
 from ledger.store.clock import iso, new_id
@@ -109,13 +109,15 @@ def cancel_tasks(work: Work, agent_id: str) -> None:
 
 
 def _cancel(work: Work, task: AnyRow) -> None:
-    _update(work, task.id, status=CANCELLED)
+    # Nothing will use its secrets now.
+    fields = work.open(task.sealed_fields, f"task/{task.id}") | {"secrets": None}
+    _update(work, task.id, status=CANCELLED, sealed_fields=work.seal(fields, f"task/{task.id}"))
     cancel_inputs(work, input_ids=[task.id])
     work.after_commit(partial(announce_soon, work.store, task.id))
-    if url := work.open(task.sealed_fields, f"task/{task.id}")["webhook"]:
+    if url := fields["webhook"]:
         put_destination(work.store, work.connection, task.id, Destination(url, new_secret()))
         ending = _result(task._asdict() | {"status": CANCELLED}) | {"result": None}
-        delivery_id = stage_delivery(work.store, work.connection, task.id, "task.finished", task.id, ending)
+        delivery_id = stage_delivery(work.store, work.connection, task.id, CALLBACK, task.id, ending)
         work.after_commit(partial(enqueue_soon, work.store, DELIVER, delivery_id))
 
 

@@ -15,6 +15,8 @@ from ledger.store.store import Store
 from schemas.documents import dump_json
 
 PENDING, DELIVERED, FAILED = "pending", "delivered", "failed"
+# The one delivery of a destination that was made for it alone.
+CALLBACK = "task.finished"
 
 _SUBSCRIBERS = (
     select(webhooks.c.id, webhooks.c.application_id, webhooks.c.environment, webhooks.c.events)
@@ -99,9 +101,14 @@ def dispatch_deliveries(store: Store, limit: int) -> int:
 
 def forget_deliveries(store: Store, limit: int) -> int:
     with store.database.transaction() as connection:
-        old = select(deliveries.c.id).where(deliveries.c.finished_at <= store.now() - HISTORY_RETENTION_MS)
-        ids = connection.execute(old.limit(limit).with_for_update(skip_locked=True)).scalars().all()
-        return connection.execute(delete(deliveries).where(deliveries.c.id.in_(ids))).rowcount
+        old = select(deliveries.c.id, deliveries.c.webhook_id, deliveries.c.event)
+        old = old.where(deliveries.c.finished_at <= store.now() - HISTORY_RETENTION_MS)
+        rows = connection.execute(old.limit(limit).with_for_update(skip_locked=True)).all()
+        connection.execute(delete(deliveries).where(deliveries.c.id.in_([row.id for row in rows])))
+        connection.execute(
+            delete(webhooks).where(webhooks.c.id.in_([row.webhook_id for row in rows if row.event == CALLBACK]))
+        )
+    return len(rows)
 
 
 def _envelope(store: Store, event: str, data: dict[str, Any]) -> dict[str, Any]:

@@ -31,18 +31,8 @@ from tests.harness.principals import new_member, new_service
 from tests.harness.servers import eventually, free_port
 
 
-class SingleRequestHop(Hop):
-    """Closes each connection, so that `seen` has one hop for each request."""
-
-    do_PUT = do_PATCH = do_DELETE = Hop.serve  # noqa: N815
-
-    def answer(self, status, headers, body):
-        super().answer(status, headers | {"Connection": "close"}, body)
-
-
 @pytest.fixture
 def hops(proxy):  # noqa: F811
-    proxy.RequestHandlerClass = SingleRequestHop
     return proxy
 
 

@@ -35,7 +35,7 @@ class Hop(BaseHTTPRequestHandler):
         self.server.seen.append(self)
         (self.server.script.popleft() if self.server.script else self.server.default)(self)
 
-    do_GET = do_POST = serve  # noqa: N815
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = serve  # noqa: N815
 
     def ask_gateway(self):
         with closing(http.client.HTTPConnection(self.server.gateway)) as connection:
@@ -45,7 +45,8 @@ class Hop(BaseHTTPRequestHandler):
 
     def answer(self, status, headers, body):
         self.send_response_only(status)
-        for name, value in headers.items():
+        # One request a connection, so that a reply cut short ends at once.
+        for name, value in (headers | {"Connection": "close"}).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)

@@ -141,8 +141,6 @@ def test_an_awkward_query_is_blamed_on_its_parameter(world, name, schema):
         (b'{"wait": 1351}', "wait"),
         (b'{"wait": 0.5}', "wait"),
         (b'{"prompt": 7}', "prompt"),
-        (b'{"prompt": {"n": %se0}}' % (b"1" * 5000), "prompt"),
-        (b'{"output_schema": {"const": %se0}}' % (b"1" * 5000), "output_schema"),
         (b'{"output_schema": {"type": "thing"}}', "output_schema"),
         (dump_json({"output_schema": {"enum": list(range(2001))}}), "output_schema"),
         (b'{"webhook": "ftp://127.0.0.1/"}', "webhook"),

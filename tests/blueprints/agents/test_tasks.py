@@ -5,7 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from ipaddress import ip_network
 
 import pytest
+from sqlalchemy import select
 
+from ledger.agents.tables import tasks
+from ledger.deliveries.tables import deliveries, webhooks
+from ledger.store.clock import DAY
+from tests.fakes.provider import answer
 from tests.harness.callers import at_once
 from tests.harness.principals import new_member
 from tests.harness.servers import eventually
@@ -96,6 +101,24 @@ def test_racing_cancels_call_back_once(rig, member, provider):
     [call] = provider.requests
     expected = {"id": task["id"], "status": "cancelled", "agent_id": None, "result": None}
     assert (call.path, json.loads(call.body).items() >= expected.items()) == ("/done", True)
+
+
+def test_a_cancelled_task_keeps_no_secret_and_its_callback_goes_with_its_delivery(rig, member, provider):
+    rig.configure(webhook_allow=(ip_network("127.0.0.1/32"),))
+    provider.default = answer(204)
+    task = member.create(TASKS, webhook=provider.url, secrets={"https://example.com": {"password": "hunter2"}})
+    stored = rig.store.database.rows
+
+    member.post(f"{TASKS}{task['id']}/cancel/")
+    eventually(lambda: stored(select(deliveries.c.state)) == [("delivered",)])
+    rig.advance(30 * DAY)
+    rig.sweep()
+
+    [(sealed,)] = stored(select(tasks.c.sealed_fields))
+    assert (b"hunter2" in rig.store.sealer.unseal(sealed, f"task/{task['id']}"), stored(select(webhooks))) == (
+        False,
+        [],
+    )
 
 
 def test_deleting_an_agent_cancels_its_tasks_and_takes_no_more(member, browser):

@@ -77,6 +77,7 @@ def test_a_nul_character_is_kept(app, provider):
         (b'{"\\ud83d":1}', {}, 400, "surrogate pair"),
         (b'{"n":NaN}', {}, 400, "NaN"),
         (b'{"n":%s}' % (b"9" * 5000), {}, 400, "too many digits"),
+        (b'{"n":%se0}' % (b"9" * 5000), {}, 400, "too many digits"),
         (b'{"n":1e99999999999999999999}', {}, 400, "too many digits"),
         (b'{"a":' * (DOCUMENT_DEPTH_MAX + 1) + b"1" + b"}" * (DOCUMENT_DEPTH_MAX + 1), {}, 400, "nested more than"),
         (b"[" * 50_000, {}, 400, "nested more than"),
