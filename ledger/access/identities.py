@@ -11,6 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from ledger.access.audit import Actor, audit
 from ledger.access.callers import token_hash
 from ledger.access.keys import key_status
+from ledger.access.principals import queue_for_authority
 from ledger.access.tables import agent_grants, identities, identity_keys
 from ledger.store.clock import SECOND, iso, new_id
 from ledger.store.database import AnyRow
@@ -49,7 +50,7 @@ def add_identity_key(
 ) -> tuple[str, str]:
     """Its id and token. With `replace_after_seconds`, the identity's other keys stop then."""
     identity_id = find_identity(store, actor, _identity_kind(key_kind), name).id
-    with _changing(store, identity_id) as connection:
+    with _changing(store, actor, identity_id) as connection:
         if replace_after_seconds is not None:
             end, key = store.now() + replace_after_seconds * SECOND, identity_keys.c
             outlasting = (key.identity_id == identity_id, or_(key.expires_at.is_(None), key.expires_at > end))
@@ -64,7 +65,7 @@ def revoke_identity_key(store: Store, actor: Actor, key_id: str) -> None:
     own = select(identities.c.id).join(identity_keys).where(identities.c.organization_id == actor.organization_id)
     if (holder := store.database.row(own.where(named))) is None:
         raise ApiError("not_found", f"This organization has no key {key_id}.")
-    with _changing(store, holder.id) as connection:
+    with _changing(store, actor, holder.id) as connection:
         connection.execute(update(identity_keys).where(named).values(revoked_at=store.now()))
         audit(store, connection, actor, "key.revoked", key_id=key_id)
 
@@ -72,7 +73,7 @@ def revoke_identity_key(store: Store, actor: Actor, key_id: str) -> None:
 def revoke_all_keys(store: Store, actor: Actor, kind: str, name: str) -> None:
     identity_id = find_identity(store, actor, kind, name).id
     live = (identity_keys.c.identity_id == identity_id, identity_keys.c.revoked_at.is_(None))
-    with _changing(store, identity_id) as connection:
+    with _changing(store, actor, identity_id) as connection:
         connection.execute(update(identity_keys).where(*live).values(revoked_at=store.now()))
         audit(store, connection, actor, f"{kind}.revoked", name=name)
 
@@ -80,7 +81,7 @@ def revoke_all_keys(store: Store, actor: Actor, kind: str, name: str) -> None:
 def change_identity(store: Store, actor: Actor, kind: str, name: str, **values: int | None) -> None:
     """`disabled_at` or `expires_at`."""
     identity_id = find_identity(store, actor, kind, name).id
-    with _changing(store, identity_id) as connection:
+    with _changing(store, actor, identity_id) as connection:
         connection.execute(update(identities).where(identities.c.id == identity_id).values(values))
         audit(store, connection, actor, f"{kind}.changed", name=name, **values)
 
@@ -91,7 +92,7 @@ def change_rights(
     """Each pair is what to add to a service, and what to take from it."""
     service_id = find_identity(store, actor, SERVICE, name).id
     named, own_grants = identities.c.id == service_id, agent_grants.c.identity_id == service_id
-    with _changing(store, service_id) as connection:
+    with _changing(store, actor, service_id) as connection:
         held = set(connection.execute(select(identities.c.scopes).where(named)).scalar_one().split())
         granted = set(connection.execute(select(agent_grants.c.agent_id).where(own_grants)).scalars())
         # Otherwise a typo would leave the right in place and report success.
@@ -138,9 +139,10 @@ def show_identity(store: Store, actor: Actor, kind: str, name: str) -> dict[str,
 
 
 @contextmanager
-def _changing(store: Store, identity_id: str) -> Iterator[Connection]:
+def _changing(store: Store, actor: Actor, identity_id: str) -> Iterator[Connection]:
     """A transaction that runs after the identity's writes in flight, and before its next ones."""
     with store.database.transaction() as connection:
+        queue_for_authority(connection, [actor.organization_id], to_change=True)
         connection.execute(select(identities.c.id).where(identities.c.id == identity_id).with_for_update())
         yield connection
 

@@ -11,6 +11,7 @@ from ledger.access.tables import agent_grants, identities, organizations
 from ledger.agents.agents import check_name_is_free
 from ledger.agents.authority import AGENT, SELECT_AGENTS, Agent
 from ledger.agents.inputs import queue_name
+from ledger.agents.requests import take_turn
 from ledger.agents.tables import agents, peer_links
 from ledger.retry.work import Work
 from ledger.store.reading import Reader
@@ -45,13 +46,10 @@ def own_agents(reader: Reader, actor: Actor, agent_ids: Iterable[str]) -> list[A
 
 def transfer_agent(store: Store, actor: Actor, agent_id: str, owner_id: str) -> None:
     """What the old owner allowed ends with their ownership: services' grants, and links to their other agents."""
+    own_agents(Reader(store), actor, [agent_id])
     with store.database.transaction() as connection:
         work, named = Work(store, connection), agents.c.id == agent_id
-        work.rows(
-            select(organizations.c.id)
-            .where(organizations.c.id == actor.organization_id)
-            .with_for_update(key_share=True)
-        )
+        take_turn(work, actor.organization_id, agent_id)
         [agent] = own_agents(work, actor, [agent_id])
         if agent.owner_id == owner_id:
             return

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from ledger.access.callers import AUTHORITY_FRESH_SECONDS
-from ledger.access.principals import Principal, principal_now
+from ledger.access.principals import Principal, principal_now, queue_for_authority
 from ledger.access.tables import organizations
 from ledger.agents.authority import Asked, check_resources, check_route
 from ledger.agents.tables import agents
@@ -32,6 +32,15 @@ def authorize(
     return Asked(who, ids, found=check_resources(reader, who, ids, sees_deleted=sees_deleted or route.sees_deleted))
 
 
+def take_turn(work: Work, organization_id: str, agent_id: str) -> None:
+    """An organization's changes to its set-up are rare, and run one at a time, so they need no finer locks."""
+    work.rows(select(organizations.c.id).where(organizations.c.id == organization_id).with_for_update(key_share=True))
+    if agent_id:
+        # Waits for the inputs that are being accepted, and keeps new ones out.
+        queue_for_authority(work.connection, [agent_id], to_change=True)
+        work.rows(select(agents.c.id).where(agents.c.id == agent_id).with_for_update(key_share=True))
+
+
 class PrincipalWrite(Write):
     def __init__(
         self,
@@ -47,13 +56,18 @@ class PrincipalWrite(Write):
         self.route, self.ids, self.key, self.owner = route, ids, key, who.namespace
         self.facts = {"method": route.method, "path": [route.path, dict(ids)], "body": body}
         self.retains_failures = who.kind != SERVICE
-        self.lock_order = ids.get("agent_id", "")
+        self.lock_order = ids.get("agent_id") or ids.get("browser_id", "")
         self._asked = asked
         self._load, self._handler, self._replay_check = load, handler, replay_check
 
+    def shared_authority(self) -> set[str]:
+        # A task may name its agent in its body.
+        agent_id = self.lock_order or self._asked.fields.get("agent")
+        return {each for each in (self._asked.who.organization_id, agent_id) if each}
+
     def authorize(self, reader: Reader) -> None:
         if isinstance(reader, Work) and not self.route.appends:
-            self._take_turn(reader)
+            take_turn(reader, self._asked.who.organization_id, self.lock_order)
         sees_deleted = self.route.replay_sees_deleted and not isinstance(reader, Work)
         current = authorize(reader, self._asked.who, self.route, self.ids, sees_deleted=sees_deleted)
         self._asked.who, self._asked.found = current.who, current.found
@@ -67,20 +81,5 @@ class PrincipalWrite(Write):
             self._replay_check(reader, asked, receipt)
 
     def validate(self) -> Change:
-        fields = self._load(self.facts["body"])
-
-        def change(work: Work) -> Done:
-            self._asked.fields = fields
-            return self._handler(work, self._asked)
-
-        return change
-
-    def _take_turn(self, work: Work) -> None:
-        """An organization's changes to its set-up are rare, and run one at a time, so they need no finer locks."""
-        organization_id = self._asked.who.organization_id
-        work.rows(
-            select(organizations.c.id).where(organizations.c.id == organization_id).with_for_update(key_share=True)
-        )
-        if agent_id := self.ids.get("agent_id") or self.ids.get("browser_id"):
-            # Waits for the inputs that are being accepted, and keeps new ones out.
-            work.rows(select(agents.c.id).where(agents.c.id == agent_id).with_for_update(key_share=True))
+        self._asked.fields = self._load(self.facts["body"])
+        return lambda work: self._handler(work, self._asked)

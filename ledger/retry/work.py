@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from sqlalchemy import Connection, Executable, Insert, Table, insert
 
 from ledger.store.database import AnyRow, AnySelect
+from ledger.store.logs import describe, log
 from ledger.store.reading import Reader
 from ledger.store.store import Store
 
@@ -55,7 +56,7 @@ class Work(Reader):
         self._appended.append((table, row))
 
     def after_commit(self, action: Callable[[], None]) -> None:
-        """`action` must neither wait nor raise, and nothing but speed may depend on it."""
+        """`action` must not wait, and nothing but speed may depend on it."""
         self._afterwards.append(action)
 
     def tally(self, make: Callable[["Work"], SomeTally]) -> SomeTally:
@@ -86,7 +87,11 @@ class Work(Reader):
 
     def committed(self) -> None:
         for action in self._afterwards:
-            action()
+            try:
+                action()
+            except Exception as error:
+                # A batch that raises is run again, and this one has committed.
+                log.warning("background_work_put_off", **describe(error))
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
+from ledger.access.principals import queue_for_authority
 from ledger.retry.claims import CLAIM_WAIT_SECONDS, Claim, claim_pauses, release_claim, release_claims, take_claim
 from ledger.retry.fingerprints import Facts, fingerprint, hash_key
 from ledger.retry.receipts import Receipt, fill_receipts, open_reply, receipt_for_key, seal_reply, take_keys
@@ -42,6 +43,10 @@ class Write(ABC):
     retains_failures: bool = True
     # Writes that share a transaction run in this order, so that two batches lock their agents alike.
     lock_order: str = ""
+
+    def shared_authority(self) -> set[str]:
+        """The agents and organizations whose rows a write that only appends will hold."""
+        return {self.lock_order} - {""}
 
     @abstractmethod
     def authorize(self, reader: Reader) -> None:
@@ -149,6 +154,8 @@ def _write_all(store: Store, jobs: list[_Job]) -> list[Written | Exception | Non
         work = Work(store, connection)
         # The key comes before any check of state, or a duplicate could be refused because of its own first request.
         taken = take_keys(connection, [job.receipt for job in jobs if job.receipt], work.now)
+        if shared := {each for job in jobs if job.write.route.appends for each in job.write.shared_authority()}:
+            queue_for_authority(connection, shared)
         for position, job in sorted(enumerate(jobs), key=lambda each: each[1].write.lock_order):
             if job.receipt is None or job.receipt.id in taken:
                 answers[position] = _write_one(work, job)

@@ -75,10 +75,7 @@ def test_a_replay_is_for_its_own_credential_while_that_has_the_right(rig, scene,
     owner, request = scene.owner, scene.request(name)
     first = request.by(owner, "k")
 
-    if name == INBOUND:
-        other = Scene(owner).request(name).by(owner, "k")
-    else:
-        other = request.by(with_new_key(owner), "k")
+    other = Scene(owner).request(name).by(owner, "k") if name == INBOUND else request.by(with_new_key(owner), "k")
     assert (first.status < 300, other.status < 500, is_replay(other)) == (True, True, False)
     assert other.headers.get("Operation-Id") != first.id
 

@@ -3,11 +3,14 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from copy import copy
+from dataclasses import replace
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
+from app import create_app
 from ledger.access.identities import change_identity, change_rights, revoke_all_keys, revoke_identity_key
 from ledger.access.principals import principal_now, principal_with_token
 from ledger.agents import messages
@@ -21,13 +24,15 @@ from ledger.retry.routes import ROUTES
 from ledger.retry.tables import receipts
 from ledger.retry.work import Work
 from ledger.store.clock import DAY, HOUR, MINUTE
+from ledger.store.store import Store
 from schemas.agents import MessageSchema
 from schemas.errors import ApiError
 from schemas.limits import REPLAY_BYTES_MAX
 from tests.blueprints.agents.cases import INBOUND, Scene, with_new_key
 from tests.harness.callers import at_once
-from tests.harness.faults import await_lock_waiter, lose_acknowledgement, lose_commit, next_commit
+from tests.harness.faults import Pause, await_lock_waiter, lose_acknowledgement, lose_commit, next_commit
 from tests.harness.principals import new_member, new_service
+from tests.harness.servers import eventually
 from tests.ledger.calls.test_admission import behind, count, row_locks
 
 UNAVAILABLE = (503, "temporarily_unavailable", "same_key")
@@ -175,6 +180,48 @@ def test_a_loss_of_authority_waits_for_a_write_and_ends_its_replay(rig, scene, s
     assert (answer.status, request.by(service, "k").status, count(rig, table)) == (201, status, 1)
 
 
+def overtaking(rig, user, request, change):
+    """The answer to a write that reaches a second server while `change` waits for a write on the first."""
+    second, pause = copy(rig), Pause()
+    second.store = Store(rig.store.settings)
+    second.store.in_background = rig.store.in_background
+    second.flask = create_app(second.store)
+    waiting = text("SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()")
+    with closing(second.store.database), ThreadPoolExecutor() as pool, next_commit(rig.store, pause):
+        pool.submit(request.by, user)
+        assert pause.reached.wait(10)
+        changing = pool.submit(change)
+        await_lock_waiter(rig.store)
+        later = pool.submit(request.by, replace(user, gateway=second))
+        eventually(lambda: later.done() or len(rig.store.database.rows(waiting)) == 2)
+        pause.resume.set()
+    changing.result()
+    return later.result()
+
+
+@row_locks
+@every_loss
+def test_a_stream_of_writes_cannot_keep_a_loss_of_authority_waiting(rig, scene, service, status, lose):
+    request = scene.request("messages.create")
+
+    assert overtaking(rig, service, request, lambda: lose(rig.store, service, scene)).status == status
+
+
+@row_locks
+def test_a_stream_of_events_cannot_keep_a_rotation_waiting(rig, scene, owner):
+    rotation = scene.request("inbound_webhooks.rotate")
+
+    assert overtaking(rig, owner, scene.request(INBOUND), lambda: rotation.by(owner)).status == 401
+
+
+@row_locks
+def test_a_stream_of_tasks_cannot_keep_their_agents_deletion_waiting(rig, scene, owner):
+    request, deletion = scene.request("tasks.create"), scene.request("browsers.delete")
+    request.body["agent"] = scene.browser_id
+
+    assert overtaking(rig, owner, request, lambda: deletion.by(owner)).json["fields"].keys() == {"agent"}
+
+
 @pytest.mark.parametrize("backend", ["sqlite"])
 @every_loss
 def test_authority_is_checked_again_in_the_transaction(rig, scene, service, monkeypatch, status, lose):
@@ -259,9 +306,8 @@ def test_a_kept_failure_replays_after_its_cause_is_gone(scene, owner, service):
     scene.after("POST", "activate/")
 
     assert (request.by(owner, "k").body, request.by(owner, "k").replayed) == (refused.body, True)
-    assert [request.by(owner, "new").status, request.by(service, "k").status, event.by(owner, "k").status] == [
-        *(201, 201, 202)
-    ]
+    retries = request.by(owner, "new"), request.by(service, "k"), event.by(owner, "k")
+    assert [answer.status for answer in retries] == [201, 201, 202]
 
 
 def test_an_invalid_request_leaves_its_key_free(rig, scene, owner):
@@ -293,6 +339,18 @@ def test_refusals_and_a_crash_in_a_batch_spare_their_neighbours(rig, scene, owne
     assert [answer.status for answer in answers] == [500, 201, 403, 201] * 10
     assert (count(rig, inputs), count(rig, receipts)) == (20, 30)
     assert rig.store.database.row(select(func.max(timeline_events.c.position)))[0] == 20
+
+
+def test_a_failure_after_the_commit_neither_repeats_nor_fails_a_batch(rig, scene, owner, monkeypatch):
+    def out_of_threads(*_):
+        raise RuntimeError("can't start new thread")
+
+    agent_id = scene.agent_id
+    monkeypatch.setattr(rig.store, "in_background", out_of_threads)
+
+    answers = at_once(20, lambda _: owner.message(agent_id))
+
+    assert (count(rig, inputs), {answer.status for answer in answers}) == (20, {201})
 
 
 def test_a_duplicate_of_a_request_that_is_still_running_is_told_to_come_back(rig, scene, owner, monkeypatch):
@@ -381,8 +439,8 @@ def test_an_answer_over_the_bound_holds_its_key_without_its_body(rig, scene, own
     overhead = len(owner.message(scene.agent_id, "x").body) - 1
     fitting, larger = ("x" * (REPLAY_BYTES_MAX - overhead + extra) for extra in (0, 1))
 
-    firsts = [owner.message(scene.agent_id, text, key=str(len(text))) for text in (fitting, larger)]
-    kept, dropped = (owner.message(scene.agent_id, text, key=str(len(text))) for text in (fitting, larger))
+    firsts = [owner.message(scene.agent_id, body, key=str(len(body))) for body in (fitting, larger)]
+    kept, dropped = (owner.message(scene.agent_id, body, key=str(len(body))) for body in (fitting, larger))
 
     assert [len(answer.body) for answer in firsts] == [REPLAY_BYTES_MAX, REPLAY_BYTES_MAX + 1]
     assert (kept.body == firsts[0].body, count(rig, inputs)) == (True, 3)
