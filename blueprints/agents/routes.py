@@ -15,10 +15,11 @@ from ledger.agents.pages import Page
 from ledger.agents.requests import Handler
 from ledger.retry.work import Done
 from ledger.retry.writes import perform_write
+from ledger.store.database import UnavailableError
 from ledger.store.reading import Reader
 from schemas import agents as shapes
 from schemas.documents import load_json
-from schemas.errors import invalid_field
+from schemas.errors import ApiError, invalid_field
 from schemas.messages import json_reply
 
 _TASK = shapes.TaskSchema()
@@ -60,6 +61,11 @@ def _create_task(name: str, **ids: str) -> Response:
     if not fields.get("wait"):
         return render(written)
     task = tasks.await_task(Reader(store), load_json(written.reply.body), fields["wait"])
+    try:
+        asking.authorize(Reader(store))
+    except (ApiError, UnavailableError):
+        # The task was made, so that much is still the answer.
+        return render(written)
     return respond(json_reply(201, task, written.reply.headers))
 
 

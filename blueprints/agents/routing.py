@@ -24,7 +24,7 @@ from ledger.store.clock import iso
 from ledger.store.reading import Reader
 from ledger.store.store import Store
 from schemas.agents import PageSchema
-from schemas.errors import ApiError
+from schemas.errors import ApiError, invalid_field
 from schemas.gateway import ErrorSchema
 from schemas.messages import json_reply
 
@@ -101,6 +101,9 @@ def read_write(
 ) -> PrincipalWrite:
     environ = request.environ
     asked = Asked(authenticate(store, environ), _plain_ids(ids), base_url=_base_url(store))
+    if "HTTP_X_API_CONTRACT" in environ:
+        # Ignoring it would turn a conditional write into an unconditional one.
+        raise invalid_field("X-API-Contract", "Conditional writes are not supported.")
     key = read_key(environ, in_characters=True)
     body = read_json_object(environ) if read_body(environ).strip() else {}
     return PrincipalWrite(asked, ROUTES[name], key, body, load, handler, replay_check)

@@ -9,6 +9,7 @@ from accounting.limits import month_of, open_meter, set_limits, usage_query
 from ledger.access.audit import Actor, audit
 from ledger.access.tables import applications
 from ledger.store.clock import iso, new_id
+from ledger.store.locks import queue_for_authority
 from ledger.store.store import Store
 from schemas.errors import ApiError
 from schemas.names import check_name
@@ -69,6 +70,7 @@ def read_usage(store: Store, application_id: str) -> dict[str, Any]:
 
 
 def _apply(connection: Connection, application_id: str, options: dict[str, Any]) -> None:
+    queue_for_authority(connection, [application_id], to_change=True)
     # The meter first: admissions lock in this order too.
     set_limits(connection, application_id, **{name: options[name] for name in _LIMITS if name in options})
     if own := {name: value for name, value in options.items() if name not in _LIMITS}:

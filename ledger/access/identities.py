@@ -11,10 +11,10 @@ from sqlalchemy.exc import IntegrityError
 from ledger.access.audit import Actor, audit
 from ledger.access.callers import token_hash
 from ledger.access.keys import key_status
-from ledger.access.principals import queue_for_authority
 from ledger.access.tables import agent_grants, identities, identity_keys
 from ledger.store.clock import SECOND, iso, new_id
 from ledger.store.database import AnyRow
+from ledger.store.locks import queue_for_authority
 from ledger.store.store import Store
 from schemas.errors import ApiError, invalid_field
 from schemas.names import MEMBER, SERVICE, check_name

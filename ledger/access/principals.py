@@ -1,12 +1,11 @@
 """Who calls the agent API: a member, through a personal or an organization key, or a service. Nothing is cached."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
-from uuid import UUID
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select, text
+from sqlalchemy import bindparam, select
 
 from ledger.access.audit import Actor
 from ledger.access.callers import token_hash
@@ -57,10 +56,6 @@ _USABLE = (
 )
 _BY_TOKEN = _USABLE.where(_key.token_hash == bindparam("token_hash"))
 _BY_ID = _USABLE.where(_key.id == bindparam("key_id"))
-_JOIN_QUEUES = {
-    to_change: text(f"SELECT {function}(lock) FROM unnest(CAST(:locks AS bigint[])) AS lock")
-    for to_change, function in ((False, "pg_advisory_xact_lock_shared"), (True, "pg_advisory_xact_lock"))
-}
 
 
 def principal_with_token(store: Store, token: str) -> Principal:
@@ -69,17 +64,6 @@ def principal_with_token(store: Store, token: str) -> Principal:
 
 def principal_now(reader: Reader, earlier: Principal) -> Principal:
     return _live(reader.store, reader.one(_BY_ID, key_id=earlier.key_id))
-
-
-def queue_for_authority(connection: Connection, subject_ids: Iterable[str], *, to_change: bool = False) -> None:
-    """First come, first served, on an agent or on an organization's identities. Call it before locking their rows.
-
-    PostgreSQL lets FOR SHARE overtake a waiting update, so a stream of writes could put a revocation off for ever.
-    Advisory locks keep their order. SQLite's writers already take turns.
-    """
-    if connection.dialect.name == "postgresql":
-        locks = sorted({UUID(subject_id).int % 2**63 for subject_id in subject_ids})
-        connection.execute(_JOIN_QUEUES[to_change], {"locks": locks})
 
 
 def _live(store: Store, row: Sequence[Any] | None) -> Principal:

@@ -12,7 +12,8 @@ from ledger.agents.agents import check_name_is_free
 from ledger.agents.authority import AGENT, SELECT_AGENTS, Agent
 from ledger.agents.inputs import queue_name
 from ledger.agents.requests import take_turn
-from ledger.agents.tables import agents, peer_links
+from ledger.agents.tables import agent_webhooks, agents, inbound_webhooks, peer_links
+from ledger.deliveries.tables import webhooks
 from ledger.retry.work import Work
 from ledger.store.reading import Reader
 from ledger.store.store import Store
@@ -45,7 +46,7 @@ def own_agents(reader: Reader, actor: Actor, agent_ids: Iterable[str]) -> list[A
 
 
 def transfer_agent(store: Store, actor: Actor, agent_id: str, owner_id: str) -> None:
-    """What the old owner allowed ends with their ownership: services' grants, and links to their other agents."""
+    """What the old owner allowed ends with their ownership: grants, links, and the webhooks whose secrets they know."""
     own_agents(Reader(store), actor, [agent_id])
     with store.database.transaction() as connection:
         work, named = Work(store, connection), agents.c.id == agent_id
@@ -61,4 +62,8 @@ def transfer_agent(store: Store, actor: Actor, agent_id: str, owner_id: str) -> 
         connection.execute(
             delete(peer_links).where(or_(peer_links.c.agent_a_id == agent_id, peer_links.c.agent_b_id == agent_id))
         )
+        outbound = select(agent_webhooks.c.id).where(agent_webhooks.c.agent_id == agent_id)
+        connection.execute(delete(webhooks).where(webhooks.c.id.in_(outbound)))
+        for table in (agent_webhooks, inbound_webhooks):
+            connection.execute(delete(table).where(table.c.agent_id == agent_id))
         audit(store, connection, actor, "agent.transferred", agent_id=agent_id, owner_id=owner_id)

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from ledger.access.callers import AUTHORITY_FRESH_SECONDS
-from ledger.access.principals import Principal, principal_now, queue_for_authority
+from ledger.access.principals import Principal, principal_now
 from ledger.access.tables import organizations
 from ledger.agents.authority import Asked, check_resources, check_route
 from ledger.agents.tables import agents
@@ -15,6 +15,7 @@ from ledger.retry.receipts import Receipt
 from ledger.retry.routes import Route
 from ledger.retry.work import Done, Work
 from ledger.retry.writes import Change, Write
+from ledger.store.locks import queue_for_authority
 from ledger.store.reading import Reader
 from schemas.names import SERVICE
 

@@ -2,11 +2,11 @@
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from ledger.access.tables import applications
 from ledger.access.vault import read_account
@@ -20,6 +20,7 @@ from ledger.calls.states import State
 from ledger.calls.tables import call_payloads, calls
 from ledger.store.clock import MINUTE, SECOND
 from ledger.store.database import CommitInDoubtError, UnavailableError
+from ledger.store.locks import queue_for_authority
 from ledger.store.logs import describe, log
 from ledger.store.queues import PERFORM_CALL
 from ledger.store.store import Store
@@ -32,9 +33,10 @@ BACK_OFF_MS_MAX = 10 * MINUTE
 _NEEDS_AN_OPERATOR = ("http_401", "http_403")
 
 _IDS = bindparam("ids", expanding=True, type_=calls.c.id.type)
+_OWNER_IDS = select(calls.c.application_id).where(calls.c.id.in_(_IDS))
 _SHARE_APPLICATIONS = (
     select(applications.c.id, applications.c.name, applications.c.held_at)
-    .where(applications.c.id.in_(select(calls.c.application_id).where(calls.c.id.in_(_IDS))))
+    .where(applications.c.id.in_(_OWNER_IDS))
     .with_for_update(read=True)
 )
 _PAYLOADS = select(call_payloads).where(call_payloads.c.call_id.in_(_IDS))
@@ -81,6 +83,7 @@ def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
     call_ids = [ticket.call_id for ticket in tickets]
     with changing(store) as changes:
         connection = changes.connection
+        queue_for_authority(connection, _owner_ids(connection, call_ids))
         owners = {row.id: row for row in connection.execute(_SHARE_APPLICATIONS, {"ids": call_ids})}
         held = {row.id for row in owners.values() if row.held_at is not None}
         found = changes.lock(call_ids)
@@ -104,6 +107,11 @@ def _start_all(store: Store, tickets: list[Ticket]) -> list[Attempt | None]:
         }
     _keep_times(store, found.values(), changes.now)
     return [attempts.get(ticket) for ticket in tickets]
+
+
+def _owner_ids(connection: Connection, call_ids: list[str]) -> Iterator[str]:
+    """A generator, so that SQLite, which needs no queue, is not asked."""
+    yield from connection.execute(_OWNER_IDS, {"ids": call_ids}).scalars()
 
 
 def _start(changes: Changes, call: Call, ticket: Ticket, is_held: bool) -> bool:

@@ -10,6 +10,7 @@ from ledger.calls.changes import Changes, changing
 from ledger.calls.results import Outcome, Result
 from ledger.calls.states import State
 from ledger.calls.tables import IS_IN_FLIGHT, calls
+from ledger.store.locks import queue_for_authority
 from ledger.store.store import Store
 from schemas.errors import ApiError, Retry
 from schemas.messages import error_reply
@@ -51,4 +52,5 @@ def release_hold(store: Store, actor: Actor, application: str) -> None:
 
 
 def _set_hold(connection: Connection, application_id: str, held_at: int | None) -> None:
+    queue_for_authority(connection, [application_id], to_change=True)
     connection.execute(update(applications).where(applications.c.id == application_id).values(held_at=held_at))

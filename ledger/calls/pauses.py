@@ -9,6 +9,7 @@ from ledger.access.vault import read_entry
 from ledger.calls.call import account_address
 from ledger.calls.changes import changing
 from ledger.calls.gates import Lane
+from ledger.store.locks import queue_for_authority
 from ledger.store.store import Store
 from schemas.errors import ApiError
 
@@ -18,6 +19,7 @@ def pause_provider(store: Store, actor: Actor, application: str, environment: st
     lane = _find_lane(store, actor, application, environment, provider)
     with changing(store) as changes:
         # Waits for every admission and start that has seen the gate open.
+        queue_for_authority(changes.connection, [lane.application_id], to_change=True)
         owner = select(applications.c.id).where(applications.c.id == lane.application_id)
         changes.connection.execute(owner.with_for_update(key_share=True))
         changes.gates.pause(lane)

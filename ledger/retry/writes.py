@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, cast
 
 from msgspec.structs import replace
 
-from ledger.access.principals import queue_for_authority
 from ledger.retry.claims import CLAIM_WAIT_SECONDS, Claim, claim_pauses, release_claim, release_claims, take_claim
 from ledger.retry.fingerprints import Facts, fingerprint, hash_key
 from ledger.retry.receipts import Receipt, fill_receipts, open_reply, receipt_for_key, seal_reply, take_keys
@@ -16,6 +15,7 @@ from ledger.retry.routes import WRITE, Route
 from ledger.retry.work import Done, Work
 from ledger.store.clock import HOUR, new_id
 from ledger.store.database import CommitInDoubtError, UnavailableError
+from ledger.store.locks import queue_for_authority
 from ledger.store.queues import after_commit
 from ledger.store.reading import Reader
 from ledger.store.store import Store

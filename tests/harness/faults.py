@@ -1,11 +1,15 @@
 """Faults at the edges of a real transaction."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from sqlalchemy import text
+import pytest
+from sqlalchemy import func, select, text
 
 from tests.harness.servers import eventually
+
+row_locks = pytest.mark.parametrize("backend", ["postgresql"])
 
 
 @contextmanager
@@ -50,3 +54,21 @@ def await_lock_waiter(store):
     """PostgreSQL only: returns once some transaction is blocked on another's lock."""
     blocked = text("SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()")
     eventually(lambda: store.database.rows(blocked), timeout=4)
+
+
+def count(rig, table):
+    return rig.store.database.row(select(func.count()).select_from(table))[0]
+
+
+def behind(rig, first, second):
+    """Runs `second` while `first` is about to commit, and shows that it had to wait."""
+    pause = Pause()
+    with ThreadPoolExecutor() as pool, next_commit(rig.store, pause):
+        earlier = pool.submit(first)
+        assert pause.reached.wait(10)
+        later = pool.submit(second)
+        try:
+            await_lock_waiter(rig.store)
+        finally:
+            pause.resume.set()
+    return earlier.result(), later.result()

@@ -249,3 +249,15 @@ def test_the_urls_secret_is_in_no_list_and_no_log(live):
     assert (hook.post().status, hook.post(b"{").status) == (202, 400)
     listed = hook.member.get(f"{hook.agent}inbound-webhooks/")
     assert hook.url.partition("?t=")[2] not in live.log + listed.body.decode()
+
+
+def test_a_transfer_ends_the_webhooks_that_the_old_owner_knew(rig, cli):
+    owner, heir = new_member(rig), new_member(rig)
+    agent_id = owner.new_agent()
+    url = owner.create(f"/agents/{agent_id}/inbound-webhooks/", name="in")["url"]
+    owner.create(f"/agents/{agent_id}/webhooks/", name="out", url="http://127.0.0.1:9/")
+
+    cli(f"agents transfer {agent_id} --to {heir.name}")
+
+    assert rig.request("POST", url.removeprefix("http://localhost")).status == 404
+    assert heir.get(f"/agents/{agent_id}/webhooks/").json["count"] == 0

@@ -152,3 +152,13 @@ def test_a_task_that_could_not_run_or_be_read_back_is_refused(rig, body, blamed)
 
     assert list(member.post("/tasks/browser-use/", body).json["fields"]) == [blamed]
     assert member.get("/tasks/browser-use/").json["count"] == 0
+
+
+def test_a_write_that_asks_to_be_conditional_is_refused_rather_than_made_unconditionally(rig):
+    member = new_member(rig)
+    path, headers = f"/agents/{member.new_agent(name='Old')}/", {"X-API-Contract": "2026-10-14", "If-Match": '"9"'}
+
+    assert (member.request("PATCH", path, {"name": "New"}, headers=headers).status, member.get(path).json["name"]) == (
+        400,
+        "Old",
+    )

@@ -14,10 +14,9 @@ from ledger.store.database import CommitInDoubtError
 from ledger.store.reading import Reader
 from ledger.store.store import Store
 from tests.blueprints.agents.cases import INBOUND, Scene
-from tests.harness.faults import lose_acknowledgement, lose_commit, next_commit
+from tests.harness.faults import lose_acknowledgement, lose_commit, next_commit, row_locks
 from tests.harness.principals import new_member
 from tests.harness.servers import RedisServer, eventually
-from tests.ledger.calls.test_admission import row_locks
 
 QUEUE = "rq:queue:agents.default.default"
 

@@ -1,10 +1,11 @@
 """Accepting a call, when commits fail and when others race it."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from ledger.access.keys import revoke_key
 from ledger.calls import submission
@@ -17,17 +18,21 @@ from ledger.calls.states import State
 from ledger.calls.tables import call_events, call_payloads, calls
 from ledger.retry.claims import Claim
 from ledger.store.clock import DAY, MINUTE
+from ledger.store.store import Store
 from tests.fakes import provider as fake
 from tests.harness.callers import ASYNC, at_once
-from tests.harness.faults import Pause, await_lock_waiter, lose_acknowledgement, lose_commit, next_commit
+from tests.harness.faults import (
+    Pause,
+    await_lock_waiter,
+    behind,
+    count,
+    lose_acknowledgement,
+    lose_commit,
+    next_commit,
+    row_locks,
+)
 from tests.harness.servers import eventually, free_port
 from workers.calls import perform
-
-row_locks = pytest.mark.parametrize("backend", ["postgresql"])
-
-
-def count(rig, table):
-    return rig.store.database.row(select(func.count()).select_from(table))[0]
 
 
 def unsent_call(app, provider):
@@ -35,20 +40,6 @@ def unsent_call(app, provider):
     call_id = app.send().id
     app.set_provider("resend", provider.url)
     return call_id
-
-
-def behind(rig, first, second):
-    """Runs `second` while `first` is about to commit, and shows that it had to wait."""
-    pause = Pause()
-    with ThreadPoolExecutor() as pool, next_commit(rig.store, pause):
-        earlier = pool.submit(first)
-        assert pause.reached.wait(10)
-        later = pool.submit(second)
-        try:
-            await_lock_waiter(rig.store)
-        finally:
-            pause.resume.set()
-    return earlier.result(), later.result()
 
 
 def test_sql_picks_one_winner_with_no_help_from_claims(app, provider, monkeypatch):
@@ -216,6 +207,24 @@ def test_a_start_waits_for_a_hold_and_then_does_not_send(rig, app, provider):
     behind(rig, lambda: place_hold(rig.store, app.actor, app.name, "-"), lambda: perform(rig.store, call_id))
 
     assert (provider.count, app.state(call_id)) == (0, "failed")
+
+
+@row_locks
+def test_a_stream_of_starts_cannot_keep_a_hold_waiting(rig, app, provider):
+    rig.stop_worker()
+    first, second = (app.send(key=key, headers=ASYNC).id for key in "ab")
+    other_worker, pause = Store(rig.store.settings), Pause()
+
+    with closing(other_worker.database), ThreadPoolExecutor() as pool, next_commit(rig.store, pause):
+        pool.submit(start_attempt, rig.store, first)
+        pause.reached.wait(10)
+        pool.submit(place_hold, rig.store, app.actor, app.name, "-")
+        await_lock_waiter(rig.store)
+        later = pool.submit(start_attempt, other_worker, second)
+        wait([later], 0.5)
+        pause.resume.set()
+
+    assert (later.result(), app.state(second)) == (None, "failed")
 
 
 def test_a_start_checks_the_hold_itself(rig, app, provider):

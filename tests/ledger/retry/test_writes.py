@@ -30,10 +30,18 @@ from schemas.errors import ApiError
 from schemas.limits import REPLAY_BYTES_MAX
 from tests.blueprints.agents.cases import INBOUND, Scene, with_new_key
 from tests.harness.callers import at_once
-from tests.harness.faults import Pause, await_lock_waiter, lose_acknowledgement, lose_commit, next_commit
+from tests.harness.faults import (
+    Pause,
+    await_lock_waiter,
+    behind,
+    count,
+    lose_acknowledgement,
+    lose_commit,
+    next_commit,
+    row_locks,
+)
 from tests.harness.principals import new_member, new_service
 from tests.harness.servers import eventually
-from tests.ledger.calls.test_admission import behind, count, row_locks
 
 UNAVAILABLE = (503, "temporarily_unavailable", "same_key")
 # One that shares a transaction with others, and one that has its own.
