@@ -41,7 +41,7 @@ class Scenario:
         return [raw_request("POST", self.path, headers | {"Idempotency-Key": f"{run}-{NUMBER}"}, self.body)]
 
     def effects(self, gateway, app):
-        return app.used
+        return app.with_key().used
 
     @property
     def has_effects(self):

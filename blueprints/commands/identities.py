@@ -169,7 +169,7 @@ def list_agents(store: Store, actor: Actor) -> Any:
 @click.option("--to", "owner", required=True, metavar="EMAIL|organization")
 @management()
 def transfer(store: Store, actor: Actor, agent_id: str, owner: str) -> Any:
-    """Give an agent to another owner. Its peer links, its webhooks both ways, and services' grants on it are removed."""
+    """Give an agent to another owner. Its peer links, all its webhooks and services' grants on it are removed."""
     is_shared = owner == ORGANIZATION
     owner_id = actor.organization_id if is_shared else identities.find_identity(store, actor, MEMBER, owner.lower()).id
     transfer_agent(store, actor, agent_id, owner_id)

@@ -1,7 +1,9 @@
 """The Procfile's processes, and the master key that they need."""
 
+import os
 import resource
 import signal
+import sys
 import threading
 from contextlib import suppress
 
@@ -39,6 +41,7 @@ def web(ctx: click.Context) -> None:
     from blueprints.server import serve
 
     _allow_many_sockets()
+    _switch_threads_less()
     serve(find_settings(), ctx.obj)
 
 
@@ -50,6 +53,7 @@ def worker() -> None:
 
     stop = stop_on_signals()
     _allow_many_sockets()
+    _switch_threads_less()
     store = process_store()
     log.info("worker_started", threads=store.settings.worker_threads)
     work(store, stop)
@@ -72,6 +76,13 @@ def stop_on_signals() -> threading.Event:
             # From a thread: the interrupted code may be holding the event's own lock.
             signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     return stop
+
+
+def _switch_threads_less() -> None:
+    """A thread that wakes would otherwise preempt the one that holds the GIL, only to wait for it."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _allow_many_sockets() -> None:

@@ -15,6 +15,8 @@ Answer = TypeVar("Answer")
 
 # Bounds how long one transaction holds its locks.
 BATCH_ITEMS_MAX = 256
+# Taken only when others are already waiting: a transaction costs much the same for one item as for ten.
+GATHER_SECONDS = 0.003
 BACKGROUND_ITEMS_MAX = 100_000
 STALL_SECONDS = 2 * LOCK_WAIT_SECONDS
 
@@ -44,6 +46,8 @@ class Batcher(Generic[Item, Answer]):
     def _serve(self) -> None:
         while True:
             self._answer(self._next_batch())
+            if not self._waiting.empty():
+                time.sleep(GATHER_SECONDS)
 
     def _next_batch(self) -> list[tuple[Item, Future[Answer]]]:
         batch = [self._waiting.get()]
