@@ -11,4 +11,4 @@ MANUAL = Path(__file__).parents[3] / "docs/providers.md"
 def test_the_manual_has_a_valid_example_for_each_provider():
     examples = re.findall(r"```json\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     for name, example in zip(PROVIDERS, examples, strict=True):
-        assert build(name, parse_json(example)).body
+        assert build(name, parse_json(example.encode())).body

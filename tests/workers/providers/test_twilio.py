@@ -29,7 +29,7 @@ TWILIO = SEND_PROVIDERS["twilio"]
     ],
 )
 def test_a_form_and_its_json_normalize_alike(form, document):
-    assert TWILIO.normalize(parse_form(form.encode())) == TWILIO.normalize(parse_json(document))
+    assert TWILIO.normalize(parse_form(form.encode())) == TWILIO.normalize(parse_json(document.encode()))
 
 
 @pytest.mark.parametrize("body", ["true", "007", " 12", '{"a": 1}'])
