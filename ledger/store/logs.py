@@ -3,13 +3,24 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import structlog
 
+
+class _Stderr:
+    def _write(self, line: str) -> None:
+        # A closed pipe or a full disk must not end a thread, or lose an outcome that is waiting to be recorded.
+        with suppress(OSError, ValueError):
+            sys.stderr.write(f"{line}\n")
+
+    info = warning = error = _write
+
+
 log: structlog.typing.FilteringBoundLogger = structlog.wrap_logger(
-    structlog.WriteLogger(sys.stderr),
+    _Stderr(),
     processors=[
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),

@@ -1,5 +1,8 @@
 """Who may start a call, and whose word counts afterwards."""
 
+import io
+import sys
+
 import pytest
 from sqlalchemy import update
 from sqlalchemy.exc import IntegrityError
@@ -153,3 +156,14 @@ def test_a_call_answered_202_is_tried_again_with_back_off(rig, app, provider):
 def test_the_database_refuses_rows_that_break_a_promise(rig, call_id, values):
     with pytest.raises(IntegrityError), rig.store.database.transaction() as connection:
         connection.execute(update(calls).where(calls.c.id == call_id).values(values))
+
+
+def test_a_log_that_cannot_be_written_loses_no_outcome(rig, app, call_id, monkeypatch):
+    attempt, closed = start_attempt(rig.store, call_id), io.StringIO()
+    closed.close()
+    monkeypatch.setattr(sys, "stderr", closed)
+
+    with next_commit(rig.store, lose_commit):
+        record_outcome(rig.store, attempt.ticket, ACCEPTED)
+
+    assert app.state(call_id) == "succeeded"
