@@ -8,8 +8,8 @@ from schemas.names import ENVIRONMENTS, NAME, is_id
 STATES = ("admitted", "started", "unknown", "succeeded", "failed", "unsent")
 
 
-def _time(**options: bool) -> fields.DateTime:
-    return fields.DateTime(required=True, allow_none=options.get("optional", False))
+def _time(*, optional: bool = False) -> fields.DateTime:
+    return fields.DateTime(required=True, allow_none=optional)
 
 
 def check_id(text: str) -> None:

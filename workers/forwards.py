@@ -9,8 +9,8 @@ from schemas.accounts import Account
 from schemas.messages import Forward, Reply, keep_headers
 from schemas.upstreams import REPLY_HEADERS, passed_headers, stored_secrets
 from workers.errand import Errand
+from workers.providers.base import Ask
 from workers.providers.relays import RELAYS
-from workers.providers.relays.base import Ask
 from workers.redaction import redact
 
 # The upstream turned us away before it looked at the request, so the same key may try again.

@@ -13,8 +13,7 @@ from schemas.errors import ApiError
 from schemas.messages import Reply, body_not_retained, json_reply, keep_headers
 from workers.errand import Errand
 from workers.providers import SEND_PROVIDERS
-from workers.providers.base import Accepted, Cause, Payload, Refused, SendProvider
-from workers.providers.relays.base import Ask
+from workers.providers.base import Accepted, Ask, Cause, Payload, Refused, SendProvider
 
 _REFUSAL_STATUS = {Cause.REQUEST: 422, Cause.RATE_LIMIT: 429, Cause.CREDENTIALS: 502}
 _REFUSAL_REASON = {Cause.REQUEST: "refused", Cause.RATE_LIMIT: "rate_limited", Cause.CREDENTIALS: "bad_credentials"}

@@ -3,6 +3,7 @@
 import heapq
 import threading
 import time
+from contextlib import suppress
 
 from ledger.store.clock import SECOND
 from ledger.store.queues import Task, enqueue_now
@@ -14,7 +15,9 @@ TICK_SECONDS = 0.1
 def enqueue_at(store: Store, task: Task, row_id: str, at_ms: int) -> None:
     pause_seconds = (at_ms - store.now()) / SECOND
     if pause_seconds < store.settings.recovery_interval_seconds:
-        store.part(_Timers).add(time.monotonic() + pause_seconds + TICK_SECONDS, task, row_id)
+        # This follows a commit, which a thread that cannot start must not make look like a failure.
+        with suppress(RuntimeError):
+            store.part(_Timers).add(time.monotonic() + pause_seconds + TICK_SECONDS, task, row_id)
 
 
 class _Timers:

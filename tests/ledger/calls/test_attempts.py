@@ -7,11 +7,13 @@ import pytest
 from sqlalchemy import update
 from sqlalchemy.exc import IntegrityError
 
+from ledger.calls import attempts
 from ledger.calls.attempts import Ticket, record_outcome, start_attempt
 from ledger.calls.lookup import read_call
 from ledger.calls.results import Outcome, Result
 from ledger.calls.states import State
 from ledger.calls.tables import calls
+from ledger.store import timers
 from ledger.store.clock import DAY, HOUR, MINUTE, SECOND
 from schemas.messages import json_reply
 from tests.harness.callers import ASYNC, at_once
@@ -167,3 +169,17 @@ def test_a_log_that_cannot_be_written_loses_no_outcome(rig, app, call_id, monkey
         record_outcome(rig.store, attempt.ticket, ACCEPTED)
 
     assert app.state(call_id) == "succeeded"
+
+
+def test_a_timer_that_cannot_start_does_not_waste_a_neighbours_committed_start(rig, app, call_id, monkeypatch):
+    backing_off = start_attempt(rig.store, app.send(key="other", headers=ASYNC).id)
+    record_outcome(rig.store, backing_off.ticket, NEVER_CONNECTED)
+    rig.advance(-10 * SECOND)
+
+    def no_more_threads(store):
+        raise RuntimeError
+
+    monkeypatch.setattr(timers, "_Timers", no_more_threads)
+    early, started = attempts._start_all(rig.store, [Ticket(backing_off.call.id, "a"), Ticket(call_id, "b")])
+
+    assert (early, started.call.id) == (None, call_id)

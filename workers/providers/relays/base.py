@@ -1,7 +1,6 @@
 """What every relay offers. A relay checks and builds requests; any I/O goes through the `ask` that it is handed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import ClassVar
 
 from marshmallow import Schema
@@ -10,8 +9,7 @@ from schemas.accounts import Account
 from schemas.capabilities import require_header, require_route
 from schemas.errors import invalid_field
 from schemas.messages import Forward, Reply, Request, keep_headers
-
-Ask = Callable[[Request], Reply]
+from workers.providers.base import Ask
 
 _COMMON_REQUEST_HEADERS = frozenset({"accept", "content-type"})
 _COMMON_REPLY_HEADERS = frozenset({"content-type", "content-disposition", "content-encoding", "retry-after"})

@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from schemas.accounts import Account
 from schemas.messages import Forward, Request
 from schemas.providers.relays import CloudflareCredentials
-from workers.providers.relays.base import Ask, Relay, check_key_header
+from workers.providers.base import Ask
+from workers.providers.relays.base import Relay, check_key_header
 
 BASE_PATH = "/client/v4"
 

@@ -8,7 +8,8 @@ from schemas.errors import invalid_field
 from schemas.messages import Forward, Reply, Request
 from schemas.names import PRODUCTION
 from schemas.providers.relays import PayPalCredentials
-from workers.providers.relays.base import Ask, Relay, check_key_header
+from workers.providers.base import Ask
+from workers.providers.relays.base import Relay, check_key_header
 from workers.providers.relays.paypal_tokens import Tokens
 
 

@@ -11,7 +11,8 @@ import msgspec
 
 from schemas.accounts import Account
 from schemas.messages import Request
-from workers.providers.relays.base import Ask, NoCredentialError
+from workers.providers.base import Ask
+from workers.providers.relays.base import NoCredentialError
 
 RENEW_EARLY_SECONDS = 300
 # After a failed renewal, the calls that queued behind it fail too, rather than each waiting out its own.

@@ -16,7 +16,8 @@ from schemas.limits import FORM_FIELDS_MAX
 from schemas.messages import Forward, Request
 from schemas.names import PRODUCTION
 from schemas.providers.relays import SquareCredentials
-from workers.providers.relays.base import Ask, Relay
+from workers.providers.base import Ask
+from workers.providers.relays.base import Relay
 
 # The longest key, by how the path goes on after /v2/. The first match counts.
 _KEY_CHARS_MAX = (

@@ -6,7 +6,8 @@ from schemas.accounts import Account
 from schemas.errors import invalid_field
 from schemas.messages import Forward, Request
 from schemas.providers.relays import StripeCredentials
-from workers.providers.relays.base import Ask, Relay, check_key_header
+from workers.providers.base import Ask
+from workers.providers.relays.base import Relay, check_key_header
 
 _ON_FILES_HOST = re.compile(r"POST /v1/files/?|GET /v1/quotes/[^/]+/pdf/?")
 

@@ -12,7 +12,8 @@ from schemas.capabilities import require
 from schemas.errors import ApiError, invalid_field
 from schemas.messages import Forward, Reply, Request
 from schemas.providers.aws import AwsSendCredentials
-from workers.providers.relays.base import Ask, Relay
+from workers.providers.base import Ask
+from workers.providers.relays.base import Relay
 
 _PATH = re.compile(r"/([a-z0-9-]{1,100})/([A-Z][A-Za-z0-9]{0,199})/?")
 # Whether a request can be built does not depend on the region.
